@@ -16,6 +16,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let mut config = tonic_prost_build::Config::new();
     config.enable_type_names();
+    config.bytes([".xfer.v1"]);
     tonic_prost_build::configure()
         .build_transport(false)
         .codec_path("crate::Codec")

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::{
     HandoffId, Invalid, Name, limits, stamp, text,
-    v1::{EditTarget, Handoff, Kind, Workspace, handoff::Origin},
+    v1::{Attachment, EditTarget, Handoff, Kind, Workspace, handoff::Origin},
 };
 
 /// The typed fields of a handoff that has passed [`Handoff::check`].
@@ -40,6 +40,8 @@ impl Handoff {
         Kind::try_from(self.kind).map_err(|_| Invalid::new("kind", "is not a known kind"))?;
         EditTarget::try_from(self.edit_target)
             .map_err(|_| Invalid::new("edit_target", "is not a known target"))?;
+        Attachment::check_all(&self.attachments)?;
+        self.on_behalf_of.clear();
         check_origin(self.origin.as_mut())?;
         Ok(route)
     }
@@ -52,9 +54,14 @@ impl Handoff {
         }
     }
 
-    /// A browser has no mailbox, so nothing can answer it.
+    /// Whether this is xfer's own word about a task.
+    pub fn is_notice(&self) -> bool {
+        matches!(self.origin, Some(Origin::Notice(_)))
+    }
+
+    /// Neither a browser nor xfer itself has a mailbox for an answer.
     pub fn takes_replies(&self) -> bool {
-        !matches!(self.origin, Some(Origin::Web(_)))
+        !matches!(self.origin, Some(Origin::Web(_) | Origin::Notice(_)))
     }
 }
 
@@ -104,6 +111,7 @@ fn check_origin(origin: Option<&mut Origin>) -> Result<(), Invalid> {
             Ok(())
         }
         Some(Origin::Service(_)) => Ok(()),
+        Some(Origin::Notice(_)) => Err(Invalid::new("notice", "is set only by xfer itself")),
     }
 }
 

@@ -1,5 +1,6 @@
 //! The xfer wire contract, and the rules about its values that every program shares.
 
+mod attachment;
 mod checked;
 mod codec;
 mod error;
@@ -7,6 +8,7 @@ pub mod limits;
 mod name;
 pub mod path;
 pub mod stamp;
+mod summary;
 pub mod text;
 mod workspace;
 
@@ -14,6 +16,7 @@ pub use checked::Route;
 pub use codec::Codec;
 pub use error::Invalid;
 pub use name::{HandoffId, Name};
+pub use summary::summarize;
 
 /// The messages, clients and servers of package `xfer.v1`.
 #[allow(unreachable_pub, clippy::large_enum_variant)]
@@ -33,6 +36,18 @@ impl v1::State {
     /// The state as a person would write it, such as `acked`.
     pub fn word(self) -> String {
         self.as_str_name().trim_start_matches("STATE_").to_ascii_lowercase()
+    }
+}
+
+impl v1::Outcome {
+    /// Whether the task still needs an answer.
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::Waiting | Self::Working)
+    }
+
+    /// The outcome as a person would write it, such as `working`.
+    pub fn word(self) -> String {
+        self.as_str_name().trim_start_matches("OUTCOME_").to_ascii_lowercase()
     }
 }
 

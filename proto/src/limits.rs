@@ -12,11 +12,19 @@ pub const REQUEST_BYTES: usize = 16 * MIB + 64 * KIB;
 /// What a stock gRPC client decodes.
 pub const RESPONSE_BYTES: usize = 4 * MIB;
 
+pub const ATTACHMENTS: usize = 32;
+/// All the attachments of one handoff.
+pub const ATTACHMENT_BYTES: usize = 64 * MIB;
+/// One message of an upload or a download.
+pub const CHUNK_BYTES: usize = MIB;
+
 pub const NAME_BYTES: usize = 64;
 pub const SUMMARY_CHARS: usize = 1000;
 /// A path or a description.
 pub const PATH_BYTES: usize = KIB;
 pub const URL_BYTES: usize = 8 * KIB;
+/// Why a handoff was rejected. Holds the last lines of a handler's output.
+pub const REASON_BYTES: usize = 2 * KIB;
 /// Any other text.
 pub const TEXT_BYTES: usize = 255;
 /// An envelope's text stays below this, so that agent hooks show it whole.
@@ -26,6 +34,10 @@ pub const CHECKOUTS: usize = 256;
 pub const REPOS: usize = 16;
 pub const AGENT_BYTES: usize = MIB;
 pub const ACK_IDS: usize = 10_000;
+pub const WAIT_IDS: usize = 256;
+pub const POOL_MEMBERS: usize = 256;
+/// The leases of one mailbox. Past this, mail waits until one ends.
+pub const LEASES: usize = 10_000;
 
 pub const PAGE_BYTES: usize = MIB;
 pub const DEFAULT_PAGE_SIZE: u32 = 100;
@@ -36,6 +48,9 @@ pub const UNACKED: u32 = 1024;
 
 /// Ends a `Receive` before the common 60 s idle limit of proxies and MCP clients.
 pub const RECEIVE_WAIT: Duration = Duration::from_secs(50);
-/// How long other `Receive` calls skip a handoff that one has returned.
-pub const RECEIVE_LEASE: Duration = Duration::from_secs(30);
+/// The lease of a poll that does not choose its own.
+pub const DEFAULT_LEASE: Duration = Duration::from_secs(30);
+pub const LONGEST_LEASE: Duration = Duration::from_secs(24 * 60 * 60);
+/// How long the leases of a subscriber with `keep_leases` outlive its stream.
+pub const RESUME_WITHIN: Duration = Duration::from_secs(120);
 pub const HEARTBEAT: Duration = Duration::from_secs(15);

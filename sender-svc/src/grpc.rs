@@ -27,6 +27,15 @@ pub(crate) struct Transfers {
 impl TransferService for Transfers {
     type TransferStream = ReceiverStream<Result<TransferResponse, Status>>;
 
+    type UploadStream = tonic::codegen::BoxStream<xfer_proto::v1::UploadResponse>;
+
+    async fn upload(
+        &self,
+        _: Request<Streaming<xfer_proto::v1::UploadRequest>>,
+    ) -> Result<Response<Self::UploadStream>, Status> {
+        Err(Status::unimplemented("Upload"))
+    }
+
     async fn transfer(
         &self,
         request: Request<Streaming<TransferRequest>>,

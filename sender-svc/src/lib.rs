@@ -9,13 +9,13 @@ mod metrics;
 mod stamped;
 mod stamper;
 mod upstream;
-pub mod workspace;
 
 use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Context, ensure};
-use svc_base::{Address, Bound, Budget, Drain, Home, ListenArgs, SENDER_PORT, machine::Machine};
+use svc_base::{Address, Bound, Budget, Drain, Home, ListenArgs, SENDER_PORT};
 use tonic::service::Routes;
+use xfer_checkout::Machine;
 use xfer_proto::{
     limits,
     v1::transfer_service_server::{SERVICE_NAME, TransferServiceServer},
@@ -59,7 +59,10 @@ impl Sender {
         let workdir = args.workdir.map(std::path::absolute).transpose()?;
         let workdir =
             workdir.map(|dir| dir.to_str().map(str::to_owned).context("--workdir is not UTF-8"));
-        let stamper = Stamper::new(is_local.then(|| Machine::identify(home)), workdir.transpose()?);
+        let stamper = Stamper::new(
+            is_local.then(|| Machine::identify(home.machine_seed().ok())),
+            workdir.transpose()?,
+        );
         let receiver = args.receiver.unwrap_or_else(|| home.receiver_socket());
         let upstream = Upstream::new(receiver, args.ca_file.as_deref())?;
         let bound = args.listen.bind(home.sender_socket(), SENDER_PORT).await?;

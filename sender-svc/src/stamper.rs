@@ -2,10 +2,8 @@
 
 use std::{collections::BTreeMap, path::Path, time::Duration};
 
-use svc_base::machine::Machine;
+use xfer_checkout::Machine;
 use xfer_proto::v1::{Workspace, handoff::Origin};
-
-use crate::workspace;
 
 /// A hung network mount costs a handoff its git facts, not its delivery.
 const READ_TIMEOUT: Duration = Duration::from_secs(3);
@@ -73,7 +71,7 @@ impl Survey<'_> {
 async fn look_at(cwd: String) -> Option<Workspace> {
     let reading = tokio::task::spawn_blocking(move || {
         let cwd = Path::new(&cwd);
-        (cwd.is_absolute() && cwd.is_dir()).then(|| workspace::describe(cwd))
+        (cwd.is_absolute() && cwd.is_dir()).then(|| xfer_checkout::describe(cwd))
     });
     tokio::time::timeout(READ_TIMEOUT, reading)
         .await

@@ -23,7 +23,11 @@ async fn attempt(api: &Api, rpc: &str) -> Result<bool, Status> {
         "Ack" => api.ack("bob", &["to-ack"]).await? == [State::Acked],
         "AckStream" => api.open_acks().await?.exchange("bob", &["to-ack"]).await? == [State::Acked],
         "RegisterAgent" => {
-            let request = RegisterAgentRequest { agent: Some(agent("bob")), take_over: true };
+            let request = RegisterAgentRequest {
+                agent: Some(agent("bob")),
+                take_over: true,
+                ..Default::default()
+            };
             mailboxes.register_agent(request).await.map(|_| true)?
         }
         "RemoveAgent" => mailboxes

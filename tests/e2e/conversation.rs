@@ -110,8 +110,12 @@ async fn the_first_ending_wins(store: Store) {
 
     let ids =
         ["acked", "rejected", "cancelled", "others", "unknown", "not an id"].map(String::from);
-    let reject =
-        AckRequest { agent: "bob".into(), ids: ids.to_vec(), reject_reason: "Not\nmine".into() };
+    let reject = AckRequest {
+        agent: "bob".into(),
+        ids: ids.to_vec(),
+        reject_reason: "Not\nmine".into(),
+        ..Default::default()
+    };
     let states: Vec<_> = api.mailboxes().ack(reject).await.unwrap().into_inner().states().collect();
     assert_eq!(states[..3], [State::Acked, State::Rejected, State::Cancelled]);
     assert_eq!(states[3..], [State::Unspecified; 3]);

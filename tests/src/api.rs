@@ -119,7 +119,11 @@ impl Api {
     }
 
     pub async fn register(&self, name: &str) {
-        let request = RegisterAgentRequest { agent: Some(agent(name)), take_over: false };
+        let request = RegisterAgentRequest {
+            agent: Some(agent(name)),
+            take_over: false,
+            ..Default::default()
+        };
         self.mailboxes().register_agent(request).await.unwrap();
     }
 
@@ -142,8 +146,10 @@ impl Api {
     }
 
     pub async fn cancel(&self, id: &str) -> Result<bool, Status> {
-        let response =
-            self.mailboxes().cancel_handoff(CancelHandoffRequest { id: id.into() }).await?;
+        let response = self
+            .mailboxes()
+            .cancel_handoff(CancelHandoffRequest { id: id.into(), ..Default::default() })
+            .await?;
         Ok(response.into_inner().was_delivered)
     }
 

@@ -52,7 +52,7 @@ pub struct Acks {
 
 pub(crate) fn ack_request(name: &str, ids: &[impl ToString]) -> AckRequest {
     let ids = ids.iter().map(ToString::to_string).collect();
-    AckRequest { agent: name.into(), ids, reject_reason: String::new() }
+    AckRequest { agent: name.into(), ids, reject_reason: String::new(), ..Default::default() }
 }
 
 impl Acks {
@@ -85,7 +85,7 @@ impl Subscriber {
     /// Checks that a heartbeat comes first.
     pub(crate) async fn greeted(mut events: Streaming<SubscribeResponse>) -> Result<Self, Status> {
         match events.message().await?.and_then(|response| response.event).ok_or_else(ended)? {
-            Event::Heartbeat(Heartbeat { waiting }) => Ok(Self { waiting, events }),
+            Event::Heartbeat(Heartbeat { waiting, .. }) => Ok(Self { waiting, events }),
             Event::Envelope(_) => panic!("an envelope came before the first heartbeat"),
         }
     }

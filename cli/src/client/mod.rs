@@ -126,12 +126,14 @@ impl Client {
             agent: name.to_string(),
             ids: ids.iter().map(ToString::to_string).collect(),
             reject_reason: reject_reason.to_owned(),
+            ..Default::default()
         };
         Ok(self.receiver.call(self.mailboxes().ack(request)).await?.states().collect())
     }
 
     pub(crate) async fn register(&self, agent: Agent, take_over: bool) -> Result<()> {
-        let request = v1::RegisterAgentRequest { agent: Some(agent), take_over };
+        let request =
+            v1::RegisterAgentRequest { agent: Some(agent), take_over, ..Default::default() };
         self.receiver.call(self.mailboxes().register_agent(request)).await.map(drop)
     }
 
@@ -204,7 +206,7 @@ impl Client {
     }
 
     pub(crate) async fn cancel(&self, id: HandoffId) -> Result<v1::CancelHandoffResponse> {
-        let request = v1::CancelHandoffRequest { id: id.to_string() };
+        let request = v1::CancelHandoffRequest { id: id.to_string(), ..Default::default() };
         self.receiver.call(self.mailboxes().cancel_handoff(request)).await
     }
 }

@@ -72,6 +72,7 @@ impl Listener<'_> {
                 (false, None) => limits::DEFAULT_UNACKED,
             },
             doc_dir: self.inbox.doc_dir.clone(),
+            ..Default::default()
         };
         let mut outage: Option<Backoff> = None;
         loop {

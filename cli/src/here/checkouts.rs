@@ -7,7 +7,6 @@ use std::{
     sync::Once,
 };
 
-use sender_svc::workspace;
 use xfer_proto::{limits, v1::Workspace};
 
 use crate::output;
@@ -34,8 +33,8 @@ impl Search {
     pub(super) fn checkouts(&self, dir: &Path) -> Vec<Workspace> {
         let (mut tops, mut checkouts) = (Vec::new(), Vec::new());
         let found = self.repositories().into_iter();
-        let found = found.flat_map(|top| [workspace::worktrees(&top), vec![top]].concat());
-        for top in workspace::worktrees(dir).into_iter().chain(found) {
+        let found = found.flat_map(|top| [xfer_checkout::worktrees(&top), vec![top]].concat());
+        for top in xfer_checkout::worktrees(dir).into_iter().chain(found) {
             if tops.contains(&top) {
                 continue;
             }
@@ -43,7 +42,7 @@ impl Search {
                 warn_of_limit();
                 break;
             }
-            let mut checkout = workspace::describe(&top);
+            let mut checkout = xfer_checkout::describe(&top);
             // Only a remote can match a sender's repository.
             if !checkout.repos.is_empty()
                 && checkout.root == checkout.cwd

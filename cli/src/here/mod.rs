@@ -9,9 +9,9 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
-use sender_svc::workspace;
 use sha2::{Digest, Sha256};
-use svc_base::{Home, machine::Machine};
+use svc_base::Home;
+use xfer_checkout::Machine;
 use xfer_proto::{
     Name, path,
     v1::{Agent, Workspace},
@@ -36,7 +36,7 @@ impl Here {
         let dir = given.canonicalize().with_context(cannot_use)?;
         ensure!(dir.is_dir(), "{}: it is not a directory", cannot_use());
         ensure!(dir.to_str().is_some(), "{}: its path is not UTF-8", cannot_use());
-        Ok(Self { machine: Machine::identify(home), dir })
+        Ok(Self { machine: Machine::identify(home.machine_seed().ok()), dir })
     }
 
     /// The directory that the agent runtime above this process was started in, if it says.
@@ -52,7 +52,7 @@ impl Here {
 
     /// The checkout's folder name and a hash of where it is, so that no two checkouts share one.
     pub(crate) fn default_name(&self) -> anyhow::Result<Name> {
-        let workspace = workspace::describe(&self.dir);
+        let workspace = xfer_checkout::describe(&self.dir);
         let machine =
             if self.machine.id.is_empty() { self.machine.name() } else { self.machine.id.clone() };
         let hash = Sha256::new().chain_update(machine).chain_update(workspace.top()).finalize();
@@ -71,7 +71,7 @@ impl Here {
         Workspace {
             machine: self.machine.name(),
             machine_id: self.machine.id.clone(),
-            ..workspace::describe(&self.dir)
+            ..xfer_checkout::describe(&self.dir)
         }
     }
 

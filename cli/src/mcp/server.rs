@@ -8,7 +8,6 @@ use std::{
 
 use anyhow::{Context as _, ensure};
 use rmcp::{Peer, RoleServer, model::RequestId};
-use sender_svc::workspace;
 use tokio::{
     sync::{Mutex, OnceCell},
     time::Instant,
@@ -120,6 +119,7 @@ impl Server {
             reply_to: reply_to.unwrap_or_default(),
             edit_target: edit_target.into(),
             ttl: None,
+            ..Default::default()
         };
         let (id, sent) = transfer(&client, handoff).await?;
         Ok([sent].into_iter().chain(sibling_notice(&client, id, &origin).await).collect())
@@ -234,7 +234,7 @@ async fn sibling_notice(client: &Client, id: HandoffId, lead: &Workspace) -> Opt
         client.agents(Some(handoff.recipient.parse().ok()?)).await.ok()?.pop()?.agent?.workspace?;
     let is_sibling = worker.shares_machine(lead)
         && worker.root != lead.root
-        && workspace::worktrees(Path::new(&lead.cwd))
+        && xfer_checkout::worktrees(Path::new(&lead.cwd))
             .iter()
             .any(|top| top == Path::new(&worker.root));
     (is_sibling && handoff.edit_target() == EditTarget::Sender).then(|| {

@@ -18,7 +18,7 @@ use std::time::Duration;
 use xfer_proto::{
     limits, path,
     text::{age, shorten},
-    v1::{Agent, Envelope, Handoff, Kind, handoff::Origin},
+    v1::{Agent, ConsumerOptions, Envelope, Handoff, Kind, handoff::Origin},
 };
 
 use self::markdown::{Code, Prose};
@@ -33,11 +33,12 @@ const TYPICAL_BYTES: usize = 1280;
 
 /// Who an envelope is rendered for.
 #[derive(Clone, Copy)]
-pub(crate) struct Reader<'a> {
+pub(crate) struct Audience<'a> {
     pub(crate) agent: &'a Agent,
     /// Empty where the runtime shows documents inline.
     pub(crate) doc_dir: &'a str,
     pub(crate) operator_note: &'a str,
+    pub(crate) options: ConsumerOptions,
 }
 
 /// `handoff` has passed its check, and has its kind and edit target decided.
@@ -45,7 +46,7 @@ pub(crate) fn render(
     handoff: Handoff,
     accepted_at: Moment,
     attempt: u32,
-    reader: Reader<'_>,
+    audience: Audience<'_>,
     now: Moment,
 ) -> Envelope {
     let mut text = String::with_capacity(TYPICAL_BYTES);
@@ -54,16 +55,16 @@ pub(crate) fn render(
     let request_at = text.len();
 
     let mut doc_path = String::new();
-    if reader.doc_dir.is_empty() {
+    if audience.doc_dir.is_empty() {
         text.push_str("\n\n**Doc**: follows inline, after this envelope.");
     } else {
-        doc_path = path::document(reader.doc_dir, &handoff.id);
+        doc_path = path::document(audience.doc_dir, &handoff.id);
         append!(text, "\n\n**Doc**: {}", Code(&doc_path));
     }
     let mut edit_dir = None;
     match &handoff.origin {
         Some(Origin::Agent(sender)) => {
-            edit_dir = place::describe(&mut text, sender, handoff.edit_target(), reader.agent);
+            edit_dir = place::describe(&mut text, sender, handoff.edit_target(), audience.agent);
         }
         Some(Origin::Web(web)) => {
             append!(text, "\n\n**Page**: {}", Code(&shorten(&web.url, URL_CHARS)));
@@ -74,8 +75,8 @@ pub(crate) fn render(
 
     // The note and the request share the room that the other paragraphs leave.
     let room = |text: &str| TEXT_CHARS.saturating_sub(text.chars().count() + REQUEST_LABEL.len());
-    if !reader.operator_note.is_empty() {
-        let note = shorten(reader.operator_note, room(&text) / 2);
+    if !audience.operator_note.is_empty() {
+        let note = shorten(audience.operator_note, room(&text) / 2);
         append!(text, "\n\n{note}");
     }
     if !handoff.summary.is_empty() {
@@ -93,6 +94,7 @@ pub(crate) fn render(
         edit_dir: edit_dir.unwrap_or_default(),
         accepted_at: Some(accepted_at.into()),
         attempt,
+        document_omitted: false,
     }
 }
 

@@ -44,12 +44,12 @@ fn agent(checkouts: &[Workspace]) -> Agent {
     Agent { workspace: checkouts.first().cloned(), checkouts: checkouts.into(), ..Agent::default() }
 }
 
-fn reader(agent: &Agent) -> Reader<'_> {
-    Reader { agent, doc_dir: "/home/b/docs", operator_note: "" }
+fn audience(agent: &Agent) -> Audience<'_> {
+    Audience { agent, doc_dir: "/home/b/docs", operator_note: "", options: Default::default() }
 }
 
 fn shown(handoff: Handoff, checkouts: &[Workspace]) -> String {
-    let envelope = render(handoff, ACCEPTED, 1, reader(&agent(checkouts)), ACCEPTED);
+    let envelope = render(handoff, ACCEPTED, 1, audience(&agent(checkouts)), ACCEPTED);
     format!("{}\n\n=> edit_dir {:?}", envelope.text, envelope.edit_dir)
 }
 
@@ -112,11 +112,15 @@ fn from_the_web() {
 
 #[test]
 fn from_a_service_inline_late_and_again_with_a_note() {
-    let reader =
-        Reader { agent: &Agent::default(), doc_dir: "", operator_note: "Never push to main." };
+    let audience = Audience {
+        agent: &Agent::default(),
+        doc_dir: "",
+        operator_note: "Never push to main.",
+        options: Default::default(),
+    };
     let later = ACCEPTED.plus(Duration::from_secs(7 * 3600));
     insta::assert_snapshot!(
-        render(task(Origin::Service(ServiceOrigin {})), ACCEPTED, 2, reader, later).text
+        render(task(Origin::Service(ServiceOrigin {})), ACCEPTED, 2, audience, later).text
     );
 }
 
@@ -135,7 +139,7 @@ fn a_summary_cannot_forge_a_line() {
     );
 }
 
-/// What a markdown reader finds: the paragraphs, the labels in bold, and the code spans.
+/// What a markdown audience finds: the paragraphs, the labels in bold, and the code spans.
 fn structure(text: &str) -> (usize, Vec<String>, Vec<String>) {
     let (mut paragraphs, mut labels, mut spans, mut is_bold) = (0, Vec::new(), Vec::new(), false);
     for event in Parser::new(text) {
@@ -177,8 +181,8 @@ proptest! {
         handoff.check().unwrap();
         let agent = agent(&[Workspace { repos, ..checkout("desk", &format!("/{own_root}"), "main", "2") }]);
         let (doc_dir, note) = (format!("/{doc_dir}"), "note ".repeat(200));
-        let reader = Reader { agent: &agent, doc_dir: &doc_dir, operator_note: note.trim() };
-        let envelope = render(handoff, ACCEPTED, 1, reader, ACCEPTED);
+        let audience = Audience { agent: &agent, doc_dir: &doc_dir, operator_note: note.trim(), options: Default::default() };
+        let envelope = render(handoff, ACCEPTED, 1, audience, ACCEPTED);
 
         let (paragraphs, labels, spans) = structure(&envelope.text);
         prop_assert_eq!(paragraphs, 9);

@@ -22,9 +22,40 @@ impl MailboxService for Handlers {
     type SubscribeStream = subscribe::Events;
     type AckStreamStream = ack::Answers;
 
+    type ReadAttachmentStream = tonic::codegen::BoxStream<v1::ReadAttachmentResponse>;
+
+    async fn extend_leases(
+        &self,
+        _: Request<v1::ExtendLeasesRequest>,
+    ) -> Answer<v1::ExtendLeasesResponse> {
+        Err(Status::unimplemented("ExtendLeases"))
+    }
+
+    async fn release_leases(
+        &self,
+        _: Request<v1::ReleaseLeasesRequest>,
+    ) -> Answer<v1::ReleaseLeasesResponse> {
+        Err(Status::unimplemented("ReleaseLeases"))
+    }
+
+    async fn wait_for_tasks(
+        &self,
+        _: Request<v1::WaitForTasksRequest>,
+    ) -> Answer<v1::WaitForTasksResponse> {
+        Err(Status::unimplemented("WaitForTasks"))
+    }
+
+    async fn read_attachment(
+        &self,
+        _: Request<v1::ReadAttachmentRequest>,
+    ) -> Answer<Self::ReadAttachmentStream> {
+        Err(Status::unimplemented("ReadAttachment"))
+    }
+
     async fn subscribe(&self, request: Request<v1::SubscribeRequest>) -> Answer<subscribe::Events> {
         let (caller, request) = Caller::of(request)?;
-        let v1::SubscribeRequest { agent, instance_id, take_over, max_unacked, doc_dir } = request;
+        let v1::SubscribeRequest { agent, instance_id, take_over, max_unacked, doc_dir, .. } =
+            request;
         let (name, agent) = check_agent(&caller, agent)?;
         check_doc_dir(&doc_dir)?;
         text::check_exact("instance_id", &instance_id, limits::TEXT_BYTES)?;

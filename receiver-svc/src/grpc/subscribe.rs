@@ -13,7 +13,7 @@ use xfer_proto::{
 use super::{Handlers, access::Caller};
 use crate::{
     engine::{Batch, Subscription},
-    envelope::Reader,
+    envelope::Audience,
     moment::Moment,
 };
 
@@ -32,10 +32,10 @@ pub(super) fn events(
         let mut next = None;
         loop {
             match next {
-                None => yield respond(Event::Heartbeat(Heartbeat { waiting: subscription.waiting() })),
+                None => yield respond(Event::Heartbeat(Heartbeat { waiting: subscription.waiting(), ..Default::default() })),
                 Some(Batch { agent, mail }) => {
                     let operator_note = &handlers.envelope_note;
-                    let reader = Reader { agent: &agent, doc_dir: &doc_dir, operator_note };
+                    let reader = Audience { agent: &agent, doc_dir: &doc_dir, operator_note, options: Default::default() };
                     for mail in mail {
                         let now = Moment::now();
                         if mail.attempt == 1 {

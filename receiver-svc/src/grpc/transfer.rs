@@ -32,6 +32,15 @@ struct Submitted {
 impl TransferService for Handlers {
     type TransferStream = BoxStream<'static, Result<TransferResponse, Status>>;
 
+    type UploadStream = tonic::codegen::BoxStream<xfer_proto::v1::UploadResponse>;
+
+    async fn upload(
+        &self,
+        _: Request<Streaming<xfer_proto::v1::UploadRequest>>,
+    ) -> Result<Response<Self::UploadStream>, Status> {
+        Err(Status::unimplemented("Upload"))
+    }
+
     async fn transfer(
         &self,
         request: Request<Streaming<TransferRequest>>,

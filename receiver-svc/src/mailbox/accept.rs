@@ -3,7 +3,7 @@
 use std::{mem, sync::Arc};
 
 use xfer_proto::{
-    Invalid, Route, stamp, text,
+    Invalid, Route, stamp, summarize,
     v1::{
         Agent, EditTarget, Handoff, Kind, Receipt, Refusal, RefusalReason, State, handoff::Origin,
     },
@@ -39,7 +39,7 @@ impl Incoming {
         };
         let fingerprint = fingerprint(&handoff, body);
         if handoff.summary.is_empty() {
-            handoff.summary = text::summarize(body);
+            handoff.summary = summarize(body);
         }
         let content = Arc::new(Content::new(&handoff, document));
         Ok(Self {
@@ -236,5 +236,6 @@ fn receipt(record: &Record, duplicate: bool) -> Receipt {
         accepted_at: Some(record.accepted_at.into()),
         duplicate,
         recipient_online: record.recipient_online,
+        ..Default::default()
     }
 }

@@ -9,7 +9,7 @@ use xfer_proto::{
 
 use super::{Content, Denial, Error, Ledger, Record, StoreError, ledger::Key, register::updated};
 use crate::{
-    envelope::{self, Reader},
+    envelope::{self, Audience},
     moment::Moment,
 };
 
@@ -33,7 +33,7 @@ impl Mail {
         Self { content, kind, edit_target, accepted_at, attempt, bytes }
     }
 
-    pub(crate) fn render(self, reader: Reader<'_>, now: Moment) -> Envelope {
+    pub(crate) fn render(self, reader: Audience<'_>, now: Moment) -> Envelope {
         let handoff = Arc::unwrap_or_clone(self.content).into_handoff(self.kind, self.edit_target);
         envelope::render(handoff, self.accepted_at, self.attempt, reader, now)
     }
@@ -100,8 +100,12 @@ impl Ledger<'_> {
                 self.unfinished(name, 0, waiting, poll.max_envelopes, is_free)?
             }
         };
-        let reader =
-            Reader { agent: &agent, doc_dir: &poll.doc_dir, operator_note: &poll.operator_note };
+        let reader = Audience {
+            agent: &agent,
+            doc_dir: &poll.doc_dir,
+            operator_note: &poll.operator_note,
+            options: Default::default(),
+        };
         Ok(self.lease(keys, reader, poll.max_text_bytes)?)
     }
 
@@ -109,7 +113,7 @@ impl Ledger<'_> {
     fn lease(
         &mut self,
         mut keys: Vec<Key>,
-        reader: Reader<'_>,
+        reader: Audience<'_>,
         max_text_bytes: usize,
     ) -> Result<Vec<Envelope>, StoreError> {
         let (mut bytes, mut text_bytes) = (0, 0);
@@ -128,7 +132,7 @@ impl Ledger<'_> {
                 break;
             }
             if is_unfinished {
-                self.count_attempt(key).leased_until = self.now.plus(limits::RECEIVE_LEASE);
+                self.count_attempt(key).leased_until = self.now.plus(limits::DEFAULT_LEASE);
             }
             envelopes.push(envelope);
         }

@@ -127,6 +127,7 @@ impl Record {
             finished_at: state.is_final().then(|| changed_at.into()),
             attempts: self.attempts,
             reject_reason: self.reject_reason,
+            ..Default::default()
         }
     }
 }

@@ -7,7 +7,10 @@ use super::session::{Result, Session, Value::Int};
 /// The number of migrations that each database has. A released one is never edited.
 pub(super) const VERSION: usize = 1;
 
-pub(super) type Migrations = [&'static str; VERSION];
+type Migrations = [&'static str; VERSION];
+
+pub(super) const SQLITE: Migrations = [include_str!("sqlite/1.sql")];
+pub(super) const POSTGRES: Migrations = [include_str!("postgres/1.sql")];
 
 /// The version in the `format` table, which must exist.
 pub(super) fn read(session: &mut (dyn Session + 'static)) -> Result<usize> {

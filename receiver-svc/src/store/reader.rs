@@ -126,6 +126,7 @@ impl Reader {
                     online,
                     last_seen_at: Some(if online { now } else { mailbox.last_seen }.into()),
                     waiting: mailbox.waiting,
+                    ..Default::default()
                 };
                 Ok((mailbox.name, status))
             })

@@ -40,6 +40,12 @@ pub(super) trait Session: Send {
     /// Runs `bulk` on `values`, which are its input rows end to end.
     fn bulk(&mut self, bulk: &Bulk, values: &[Value<'_>], on_row: OnRow<'_>) -> Result<()>;
 
+    /// As [`Self::bulk`], for a statement that returns nothing. A session may put it off until its
+    /// next read or the commit, and report a failure there.
+    fn bulk_write(&mut self, bulk: &Bulk, values: &[Value<'_>]) -> Result<()> {
+        self.bulk(bulk, values, &mut |_| Ok(()))
+    }
+
     /// Rising keys for `count` new handoffs.
     fn next_seqs(&mut self, count: usize) -> Result<Vec<i64>>;
     /// Makes later keys follow those of handoffs that were copied in.
@@ -88,7 +94,8 @@ impl dyn Session {
         rows: impl IntoIterator<Item = [Value<'a>; N]>,
     ) -> Result<()> {
         debug_assert_eq!(N, bulk.width);
-        self.fetch_each(bulk, rows.into_iter().flatten(), |_| Ok(())).map(drop)
+        let values: Vec<_> = rows.into_iter().flatten().collect();
+        if values.is_empty() { Ok(()) } else { self.bulk_write(bulk, &values) }
     }
 }
 

@@ -14,7 +14,7 @@ use xfer_proto::Name;
 use self::link::Link;
 pub(crate) use self::{announcements::Announcements, server::Server};
 use super::{
-    format::{self, Migrations},
+    format,
     session::{Bulk, OnRow, Result, Session, Value, unreadable},
 };
 use crate::{
@@ -22,7 +22,6 @@ use crate::{
     moment::Moment,
 };
 
-const MIGRATIONS: Migrations = [include_str!("1.sql")];
 /// The key of the lock is "xfer" in ASCII.
 const TAKE_TURN_TO_MIGRATE: &str = "SELECT pg_advisory_xact_lock(2019976562)";
 /// Above the time for which a frozen replica can keep a lock.
@@ -63,7 +62,8 @@ pub(super) fn open_for_writing(
         &[],
     )? == [0];
     let version = if is_new { 0 } else { format::read(&mut session)? };
-    format::migrate(&mut session, version, &MIGRATIONS).context("cannot prepare the database")?;
+    format::migrate(&mut session, version, &format::POSTGRES)
+        .context("cannot prepare the database")?;
     session.commit()?;
     Ok(session)
 }

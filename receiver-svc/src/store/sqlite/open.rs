@@ -9,12 +9,10 @@ use super::{Sqlite, checkpoints::Checkpoints, disk::Disk};
 use crate::{
     mailbox::StoreError,
     store::{
-        format::{self, Migrations},
+        format,
         session::{Result, Session},
     },
 };
-
-const MIGRATIONS: Migrations = [include_str!("1.sql")];
 
 /// "xfer" in ASCII, in the file's header.
 const APPLICATION_ID: i64 = 0x7866_6572;
@@ -70,7 +68,7 @@ fn open(path: &Path, max_bytes: u64) -> anyhow::Result<Sqlite> {
     if version == 0 {
         store.script(&format!("PRAGMA application_id = {APPLICATION_ID}"))?;
     }
-    format::migrate(&mut store, version, &MIGRATIONS)?;
+    format::migrate(&mut store, version, &format::SQLITE)?;
     store.commit()?;
     disk.mark_created()?;
     let Sqlite { connection, .. } = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;

@@ -10,7 +10,6 @@ pub mod home;
 mod http2;
 mod listen;
 mod logs;
-pub mod machine;
 mod ops;
 pub mod retry;
 mod serve;

@@ -6,12 +6,14 @@ mod config;
 mod files;
 mod head;
 mod layout;
+mod machine;
 mod remote;
 
 use std::path::{Path, PathBuf};
 
 use xfer_proto::{limits, path, text, v1::Workspace};
 
+pub use self::machine::Machine;
 use self::{config::Config, layout::Checkout};
 
 /// The git facts of the absolute path `cwd`. Says nothing of the machine.

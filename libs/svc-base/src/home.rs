@@ -72,8 +72,13 @@ impl Home {
         self.0.join("sessions")
     }
 
-    pub(crate) fn machine_seed(&self) -> PathBuf {
-        self.0.join("machine-id")
+    /// A random value that is made on first use, and tells this machine from its clones.
+    pub fn machine_seed(&self) -> io::Result<Vec<u8>> {
+        let file = self.0.join("machine-id");
+        if !file.exists() {
+            write_private_once(&file, random_secret()?.as_bytes())?;
+        }
+        std::fs::read(file)
     }
 }
 
