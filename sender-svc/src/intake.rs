@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use svc_base::{Budget, Bursts, Drain, HANDOFF_LOG, Share};
+use svc_base::{Budget, Bursts, Drain, HANDOFF_LOG, Reservation};
 use tokio::sync::mpsc;
 use tonic::{Status, Streaming};
 use xfer_proto::v1::{Handoff, TransferRequest, TransferResponse};
@@ -19,7 +19,7 @@ pub(crate) struct Slot {
 }
 
 pub(crate) enum Work {
-    Forward(Stamped, #[expect(dead_code, reason = "held until the answer comes")] Share),
+    Forward(Stamped, #[expect(dead_code, reason = "held until the answer comes")] Reservation),
     Refused(TransferResponse),
 }
 
@@ -46,10 +46,10 @@ impl Intake {
 
     async fn read(&self, mut bursts: Bursts) -> Result<(), Status> {
         while let Some(burst) = bursts.next(|handoff| handoff).await? {
-            let mut survey = self.stamper.survey();
+            let mut workspaces = self.stamper.workspaces();
             for mut handoff in burst {
                 let Ok(answer) = self.answers.clone().reserve_owned().await else { return Ok(()) };
-                survey.complete(&mut handoff.origin).await;
+                workspaces.complete(&mut handoff.origin).await;
                 drop(self.slots.send(Slot { work: self.prepare(handoff).await, answer }));
             }
         }
@@ -59,10 +59,10 @@ impl Intake {
     async fn prepare(&self, mut handoff: Handoff) -> Work {
         match Stamped::new(&mut handoff) {
             Ok(stamped) => {
-                let share = self.budget.take([stamped.len()]).await;
+                let reservation = self.budget.take([stamped.len()]).await;
                 tracing::info!(target: HANDOFF_LOG, id = handoff.id, "forwarded");
                 self.metrics.forwarded.inc();
-                Work::Forward(stamped, share)
+                Work::Forward(stamped, reservation)
             }
             Err(invalid) => Work::Refused(self.metrics.refused.refuse(&handoff.id, invalid.into())),
         }

@@ -19,10 +19,11 @@ impl Stamper {
         Self { local, workdir }
     }
 
-    /// Starts on handoffs that have all arrived, so that no stamp is older than its handoff.
-    pub(crate) fn survey(&self) -> Survey<'_> {
+    /// An empty cache. Use it only for handoffs that have already arrived, so that no stamp
+    /// describes a checkout as it was before its handoff was sent.
+    pub(crate) fn workspaces(&self) -> WorkspaceCache<'_> {
         let local = self.local.as_ref().map(|machine| (machine, machine.name()));
-        Survey { stamper: self, local, found: BTreeMap::new() }
+        WorkspaceCache { stamper: self, local, found: BTreeMap::new() }
     }
 
     /// The workspace of an agent, which is `--workdir` for a caller that names none.
@@ -37,14 +38,14 @@ impl Stamper {
 }
 
 /// What is on disk for one burst. Each directory's git files are read once.
-pub(crate) struct Survey<'a> {
+pub(crate) struct WorkspaceCache<'a> {
     stamper: &'a Stamper,
     /// The machine and its host name.
     local: Option<(&'a Machine, String)>,
     found: BTreeMap<String, Option<Workspace>>,
 }
 
-impl Survey<'_> {
+impl WorkspaceCache<'_> {
     /// Fills in what a local agent left out.
     pub(crate) async fn complete(&mut self, origin: &mut Option<Origin>) {
         let (Some((machine, host)), Some(caller)) = (&self.local, self.stamper.agent(origin))

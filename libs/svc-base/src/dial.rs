@@ -19,7 +19,11 @@ use tonic::{
     transport::{Channel, Endpoint},
 };
 
-use crate::{Address, accept::Transport, http2, tls};
+use crate::{
+    Address,
+    http2::{self, Transport},
+    tls,
+};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 

@@ -2,31 +2,23 @@
 
 use std::time::Duration;
 
-use tonic::transport::{Endpoint, Server};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tonic::transport::Endpoint;
 
 /// What one stream may have in transit, and so what an unread one costs in memory.
-const STREAM_WINDOW: u32 = 2 << 20;
+pub(crate) const STREAM_WINDOW: u32 = 2 << 20;
 /// Well above a stream's, so that a few unread streams do not stall their connection.
-const CONNECTION_WINDOW: u32 = 16 << 20;
-const FRAME_BYTES: u32 = 1 << 20;
-/// sender-svc carries all its callers over one connection.
-const STREAMS: u32 = 16_384;
+pub(crate) const CONNECTION_WINDOW: u32 = 16 << 20;
+pub(crate) const FRAME_BYTES: u32 = 1 << 20;
 
-/// With [`PING_TIMEOUT`], frees the name of a silent subscriber within 45 s.
-const SERVER_PING: Duration = Duration::from_secs(30);
 /// Longer than a heartbeat, so that a healthy subscription needs no pings.
 const CLIENT_PING: Duration = Duration::from_secs(20);
-const PING_TIMEOUT: Duration = Duration::from_secs(10);
+pub(crate) const PING_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(crate) fn server() -> Server {
-    Server::builder()
-        .initial_stream_window_size(STREAM_WINDOW)
-        .initial_connection_window_size(CONNECTION_WINDOW)
-        .max_frame_size(FRAME_BYTES)
-        .max_concurrent_streams(STREAMS)
-        .http2_keepalive_interval(Some(SERVER_PING))
-        .http2_keepalive_timeout(Some(PING_TIMEOUT))
-}
+/// A connection that HTTP/2 runs over: a Unix socket, TCP or TLS.
+pub(crate) trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Transport for T {}
 
 pub(crate) fn client(endpoint: Endpoint) -> Endpoint {
     endpoint

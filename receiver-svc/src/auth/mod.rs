@@ -14,6 +14,7 @@ use std::{
 use anyhow::Context;
 use svc_base::{Drain, Home, home};
 use tokio_util::sync::CancellationToken;
+use xfer_proto::Name;
 
 pub(crate) use self::scope::Pattern;
 pub use self::{
@@ -25,8 +26,9 @@ const REREAD_INTERVAL: Duration = Duration::from_secs(1);
 
 /// What one token allows.
 pub(crate) struct Grant {
+    pub(crate) label: Name,
     pub(crate) scope: Scope,
-    /// Fires when the token leaves the file, or its names change.
+    /// Fires when the token leaves the file, or its label or names change.
     pub(crate) revoked: CancellationToken,
 }
 
@@ -87,13 +89,18 @@ impl Authority {
         }
         let mut before = std::mem::take(&mut loaded.grants);
         for entry in self.file.parse(&text) {
-            let Ok(Entry { hash, scope, .. }) = entry.inspect_err(|e| tracing::warn!("{e}")) else {
+            let Ok(Entry { label, hash, scope }) = entry.inspect_err(|e| tracing::warn!("{e}"))
+            else {
                 continue;
             };
             loaded.grants.entry(hash).or_insert_with(|| {
-                let unchanged = before.get(&hash).is_some_and(|grant| grant.scope == scope);
+                let unchanged = before
+                    .get(&hash)
+                    .is_some_and(|grant| grant.label == label && grant.scope == scope);
                 let kept = unchanged.then(|| before.remove(&hash)).flatten();
-                kept.unwrap_or_else(|| Arc::new(Grant { scope, revoked: CancellationToken::new() }))
+                kept.unwrap_or_else(|| {
+                    Arc::new(Grant { label, scope, revoked: CancellationToken::new() })
+                })
             });
         }
         before.values().for_each(|grant| grant.revoked.cancel());

@@ -19,6 +19,10 @@ impl Scope {
         Self(vec![Pattern::Everyone])
     }
 
+    pub fn is_everyone(&self) -> bool {
+        self.0.contains(&Pattern::Everyone)
+    }
+
     pub(crate) fn covers(&self, name: &Name) -> bool {
         self.0.iter().any(|pattern| match pattern {
             Pattern::Everyone => true,

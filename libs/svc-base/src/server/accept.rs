@@ -14,17 +14,14 @@ use tokio::{
 };
 use tonic::transport::server::Connected;
 
-use crate::{Drain, listen::Listener, tls::Identity};
+use super::{identity::Identity, listener::Listener};
+use crate::{Drain, http2::Transport};
 
 /// Keepalive starts only after the greeting, so a client that sends none needs its own limit.
 const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
 const HTTP2_PREFACE: &[u8; 24] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 /// Keeps a process that is out of file descriptors from spinning.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
-
-pub(crate) trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Transport for T {}
 
 /// Accepts until the drain starts. Each greeting has its own task, so a slow one delays no other.
 pub(crate) async fn accept(listener: Listener, ready: mpsc::Sender<Connection>, drain: Drain) {

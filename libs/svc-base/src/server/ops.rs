@@ -17,7 +17,8 @@ use prometheus_client::{
 use tokio::net::TcpListener;
 use xfer_proto::v1::{Refusal, RefusalReason, TransferResponse};
 
-use crate::{Drain, HANDOFF_LOG};
+use super::logs::HANDOFF_LOG;
+use crate::Drain;
 
 const PROMETHEUS_TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
 

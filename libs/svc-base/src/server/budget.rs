@@ -13,7 +13,7 @@ const OVERHEAD: usize = 1024;
 pub struct Budget(Arc<Semaphore>);
 
 /// Part of a [`Budget`], given back when dropped.
-pub type Share = OwnedSemaphorePermit;
+pub type Reservation = OwnedSemaphorePermit;
 
 impl Default for Budget {
     fn default() -> Self {
@@ -23,7 +23,7 @@ impl Default for Budget {
 
 impl Budget {
     /// Waits for room for handoffs of these sizes. Callers are served in turn.
-    pub async fn take(&self, sizes: impl IntoIterator<Item = usize>) -> Share {
+    pub async fn take(&self, sizes: impl IntoIterator<Item = usize>) -> Reservation {
         let bytes: usize = sizes.into_iter().map(|size| size + OVERHEAD).sum();
         let bytes = u32::try_from(bytes).map_or(BYTES, |bytes| bytes.min(BYTES));
         Arc::clone(&self.0).acquire_many_owned(bytes).await.expect("the semaphore is never closed")

@@ -1,15 +1,27 @@
 //! Runs a service on its bound listeners, with health and reflection, until it has drained.
 
-use std::{convert::Infallible, io, process::ExitCode, sync::Arc, time::Duration};
+use std::{convert::Infallible, io, sync::Arc, time::Duration};
 
-use rustix::process::{Resource, getrlimit, setrlimit};
-use tokio::{net::TcpListener, runtime::Builder, sync::mpsc, task::JoinSet};
+use tokio::{net::TcpListener, sync::mpsc, task::JoinSet};
 use tokio_stream::{StreamExt, wrappers::ReceiverStream};
-use tonic::service::Routes;
+use tonic::{service::Routes, transport::Server};
 use tonic_health::{ServingStatus, server::HealthReporter};
 
-use crate::{Address, Drain, Probe, accept, http2, listen::Listener, ops};
+use super::{
+    accept,
+    listener::Listener,
+    ops::{self, Probe},
+};
+use crate::{
+    Address, Drain,
+    http2::{CONNECTION_WINDOW, FRAME_BYTES, PING_TIMEOUT, STREAM_WINDOW},
+};
 
+/// sender-svc carries all its callers over one connection.
+const STREAMS: u32 = 16_384;
+
+/// With [`PING_TIMEOUT`], frees the name of a silent subscriber within 45 s.
+const SERVER_PING: Duration = Duration::from_secs(30);
 const HEALTH_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The listeners of one service, bound but not yet serving.
@@ -52,7 +64,7 @@ impl Bound {
         }
 
         let connections = ReceiverStream::new(connections).map(Ok::<_, Infallible>);
-        let serving = http2::server()
+        let serving = http2_server()
             .add_routes(routes)
             .serve_with_incoming_shutdown(connections, drain.started());
         let deadline = async {
@@ -66,6 +78,16 @@ impl Bound {
         tasks.shutdown().await;
         Ok(())
     }
+}
+
+fn http2_server() -> Server {
+    Server::builder()
+        .initial_stream_window_size(STREAM_WINDOW)
+        .initial_connection_window_size(CONNECTION_WINDOW)
+        .max_frame_size(FRAME_BYTES)
+        .max_concurrent_streams(STREAMS)
+        .http2_keepalive_interval(Some(SERVER_PING))
+        .http2_keepalive_timeout(Some(PING_TIMEOUT))
 }
 
 fn reflection(services: &[&str]) -> tonic_reflection::server::Builder<'static> {
@@ -102,43 +124,4 @@ async fn report_health(
     for name in names() {
         reporter.clear_service_status(name).await;
     }
-}
-
-/// Runs `service` until a signal has drained it.
-pub fn run_until_drained(
-    service: impl AsyncFnOnce(Drain) -> anyhow::Result<()>,
-) -> anyhow::Result<()> {
-    // A service that has lost a task or a thread must restart, not limp on.
-    let report = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |panic| {
-        report(panic);
-        std::process::abort();
-    }));
-
-    // Each subscriber may bring a connection, and the usual soft limit allows about a thousand.
-    let mut files = getrlimit(Resource::Nofile);
-    files.current = files.maximum;
-    let _: rustix::io::Result<()> = setrlimit(Resource::Nofile, files);
-
-    // The other half of the cores is for the store's thread, the other service and the agents.
-    let runtime = match std::thread::available_parallelism()?.get() / 2 {
-        ..=1 => Builder::new_current_thread().enable_all().build()?,
-        workers => {
-            Builder::new_multi_thread().worker_threads(workers.min(8)).enable_all().build()?
-        }
-    };
-    let outcome = runtime.block_on(async { service(Drain::on_signal()?).await });
-    runtime.shutdown_background();
-    outcome
-}
-
-/// The body of a service's `main`: as [`run_until_drained`], with a failure logged.
-pub fn run_service(service: impl AsyncFnOnce(Drain) -> anyhow::Result<()>) -> ExitCode {
-    run_until_drained(service).map_or_else(
-        |error| {
-            tracing::error!("{error:#}");
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
 }

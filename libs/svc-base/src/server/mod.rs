@@ -1,0 +1,20 @@
+//! The listening side: sockets, TLS, limits on load, probes and logs.
+
+mod accept;
+mod budget;
+mod burst;
+mod identity;
+mod listen;
+mod listener;
+mod logs;
+mod ops;
+mod process;
+mod serve;
+
+pub use budget::{Budget, Reservation, Reservation as Share};
+pub use burst::Bursts;
+pub use listen::ListenArgs;
+pub use logs::{HANDOFF_LOG, LogArgs};
+pub use ops::{Probe, RefusalCounter};
+pub use process::{run_service, run_until_drained};
+pub use serve::Bound;
