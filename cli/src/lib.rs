@@ -10,6 +10,7 @@ mod hook;
 mod inbox;
 mod mcp;
 mod output;
+mod runtimes;
 mod views;
 
 use std::process::ExitCode;
