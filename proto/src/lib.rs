@@ -5,6 +5,7 @@ mod checked;
 mod codec;
 mod error;
 pub mod limits;
+mod matching;
 mod name;
 pub mod path;
 pub mod stamp;
@@ -15,8 +16,10 @@ mod workspace;
 pub use checked::Route;
 pub use codec::Codec;
 pub use error::Invalid;
+pub use matching::Matches;
 pub use name::{HandoffId, Name};
 pub use summary::summarize;
+pub use workspace::Kinship;
 
 /// The messages, clients and servers of package `xfer.v1`.
 #[allow(unreachable_pub, clippy::large_enum_variant)]

@@ -62,6 +62,16 @@ pub fn document(doc_dir: &str, id: &str) -> String {
     join(doc_dir, &["pi-xfer-", id, ".md"].concat())
 }
 
+/// The folder in which that runtime saves the attachments of the handoff `id`.
+pub fn attachments(doc_dir: &str, id: &str) -> String {
+    join(doc_dir, &["pi-xfer-", id, ".files"].concat())
+}
+
+/// Where it saves the attachment `name`, which has passed its check.
+pub fn attachment(doc_dir: &str, id: &str, name: &str) -> String {
+    join(&attachments(doc_dir, id), name)
+}
+
 /// Where `path` lies below `root`, `/`-separated; none if it lies elsewhere.
 pub fn below(root: &str, path: &str) -> Option<String> {
     let ignore_case = Style::of(root) == Some(Style::Windows);

@@ -9,6 +9,19 @@ use crate::{
     v1::{Agent, Workspace},
 };
 
+/// How surely two checkouts are of one project, going by their remotes. The surest is greatest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kinship {
+    /// No remote in common.
+    Unrelated,
+    /// Only a remote that is the origin of neither, as two projects from one template have.
+    SharedUpstream,
+    /// The origin of one is a remote of the other, whose own origin has another name.
+    RenamedFork,
+    /// A remote in common, and origins of one name: clones and forks.
+    Same,
+}
+
 impl Workspace {
     /// Checks every field, and fills in `project` from the paths where it is unset.
     pub fn check(&mut self) -> Result<(), Invalid> {
@@ -73,9 +86,28 @@ impl Workspace {
             && Style::of(&self.cwd) == Style::of(&other.cwd)
     }
 
-    /// Whether the two have a remote in common. Forges ignore the case of a repository's path.
+    /// Forges ignore the case of a repository's path, and so does this.
+    pub fn kinship(&self, other: &Self) -> Kinship {
+        let has = |workspace: &Self, repo: &str| {
+            workspace.repos.iter().any(|remote| remote.eq_ignore_ascii_case(repo))
+        };
+        let ([ours, ..], [theirs, ..]) = (&self.repos[..], &other.repos[..]) else {
+            return Kinship::Unrelated;
+        };
+        if !self.repos.iter().any(|repo| has(other, repo)) {
+            Kinship::Unrelated
+        } else if path::folder_name(ours).eq_ignore_ascii_case(path::folder_name(theirs)) {
+            Kinship::Same
+        } else if has(other, ours) || has(self, theirs) {
+            Kinship::RenamedFork
+        } else {
+            Kinship::SharedUpstream
+        }
+    }
+
+    /// Whether the two are clones or forks of one repository.
     pub fn shares_repo(&self, other: &Self) -> bool {
-        self.repos.iter().any(|ours| other.repos.iter().any(|r| r.eq_ignore_ascii_case(ours)))
+        self.kinship(other) >= Kinship::RenamedFork
     }
 
     /// Whether mail meant for one may go to the other.
@@ -139,6 +171,25 @@ mod tests {
             (on("desk", "", "/mnt/c/a"), on("desk", "", r"C:\a")),
         ] {
             assert!(!a.shares_machine(&b), "{a:?} and {b:?}");
+        }
+    }
+
+    #[test]
+    fn forks_are_one_project_and_children_of_a_template_are_not() {
+        let with = |repos: &[&str]| Workspace {
+            repos: repos.iter().map(|repo| format!("git.example/{repo}")).collect(),
+            ..Workspace::default()
+        };
+        for (ours, theirs, kinship) in [
+            (&["acme/app"][..], &["Acme/App"][..], Kinship::Same),
+            (&["ann/app", "acme/app"], &["bob/app", "acme/app"], Kinship::Same),
+            (&["ann/app-fork", "acme/app"], &["acme/app"], Kinship::RenamedFork),
+            (&["ann/shop", "acme/kit"], &["ann/blog", "acme/kit"], Kinship::SharedUpstream),
+            (&["acme/app"], &["other/app"], Kinship::Unrelated),
+            (&["acme/app"], &[], Kinship::Unrelated),
+        ] {
+            assert_eq!(with(ours).kinship(&with(theirs)), kinship, "{ours:?}, {theirs:?}");
+            assert_eq!(with(theirs).kinship(&with(ours)), kinship, "{theirs:?}, {ours:?}");
         }
     }
 

@@ -65,7 +65,7 @@ async fn the_worktree_on_the_senders_branch_is_chosen_and_a_tie_is_not() {
     assert_has(text(&envelope), &format!("`{}` (on `fix/login`), `{}`", twin.path(), login.path()));
 
     send_from_afar(&stack, &["--own-checkout"]);
-    assert_lacks(text(&recv()), "Your checkout");
+    assert_eq!(recv()["editDir"], unrelated.path());
 }
 
 #[tokio::test]

@@ -1,12 +1,13 @@
 //! The paragraphs that tell an agent where to edit.
 
 use xfer_proto::{
+    Kinship, Matches, path,
     text::shorten,
-    v1::{Agent, EditTarget, Workspace},
+    v1::{EditTarget, Handoff, Kind, Workspace},
 };
 
 use super::{
-    checkout::{self, Likeness, Match},
+    Audience,
     markdown::{Code, Prose},
 };
 
@@ -14,52 +15,59 @@ const EDIT_HERE: &str = "make all file edits here unless the doc says otherwise.
 const LOCATE: &str = " If that path does not exist on this machine, locate the project (and \
                       worktree/branch if given) before editing — ask the user only if ambiguous.";
 const REFERENCE_ONLY: &str = "for reference only; keep working in your own checkout.";
+const YOUR_CHECKOUT: &str = "\n\n**Your checkout**: ";
 
 /// These keep the longest possible paragraphs within an envelope.
 const NAME_CHARS: usize = 100;
-const LISTED_PATH_CHARS: usize = 300;
+const LISTED_PATH_CHARS: usize = 200;
 const LISTED_CHECKOUTS: usize = 3;
 
 /// Adds the paragraphs, and returns the directory that they say to edit.
 pub(super) fn describe(
     text: &mut String,
-    sender: &Workspace,
-    target: EditTarget,
-    recipient: &Agent,
+    handoff: &Handoff,
+    audience: Audience<'_>,
 ) -> Option<String> {
-    let is_local = recipient.workspace.as_ref().is_some_and(|here| here.shares_machine(sender));
-    let targets_sender = target != EditTarget::Recipient;
-    let found = (targets_sender && !is_local).then(|| checkout::find(sender, recipient));
+    let here = audience.agent.workspace.as_ref();
+    let stays = audience.options.own_checkout || handoff.edit_target() == EditTarget::Recipient;
+    let sender = handoff.workspace();
+    let is_local = here.zip(sender).is_some_and(|(here, sender)| here.shares_machine(sender));
+    if let Some(sender) = sender {
+        sender_cwd(text, sender, stays, is_local);
+        sender_checkout(text, sender, is_local);
+    }
+    if stays {
+        let here = here.filter(|_| handoff.kind() != Kind::Notification)?;
+        own_checkout(text, here, sender);
+        return Some(here.cwd.clone());
+    }
+    let sender = sender?;
+    if is_local {
+        return Some(sender.cwd.clone());
+    }
+    matching_checkout(text, sender, &audience.agent.matches(sender))
+}
 
+fn sender_cwd(text: &mut String, sender: &Workspace, stays: bool, is_local: bool) {
     append!(
         *text,
         "\n\n**Sender cwd**: {} (project {} on machine {}) — {}{}",
         Code(&sender.cwd),
         Prose(&sender.project),
         Prose(&sender.machine),
-        if targets_sender { EDIT_HERE } else { REFERENCE_ONLY },
-        if found.is_some() { LOCATE } else { "" },
+        if stays { REFERENCE_ONLY } else { EDIT_HERE },
+        if stays || is_local { "" } else { LOCATE },
     );
-    sender_checkout(text, sender, is_local, matches!(found, Some(Match::None)));
-    match found {
-        None => targets_sender.then(|| sender.cwd.clone()),
-        Some(Match::None) => None,
-        Some(Match::One { checkout, likeness, dir }) => {
-            your_checkout(text, sender, checkout, likeness, &dir);
-            Some(dir)
-        }
-        Some(Match::Several(checkouts)) => {
-            several_checkouts(text, &checkouts);
-            None
-        }
-    }
 }
 
-fn sender_checkout(text: &mut String, sender: &Workspace, is_local: bool, unmatched: bool) {
-    let commit = &sender.commit[..sender.commit.floor_char_boundary(7)];
+fn sender_checkout(text: &mut String, sender: &Workspace, is_local: bool) {
     let repo = sender.repos.first().map_or("", String::as_str);
     // Each fact has one word before it when it comes first, and another when it follows.
-    let facts = [("branch ", "", &*sender.branch), ("commit ", " at ", commit), ("", " of ", repo)];
+    let facts = [
+        ("branch ", "", &*sender.branch),
+        ("commit ", " at ", short_commit(sender)),
+        ("", " of ", repo),
+    ];
     let mut facts = facts.into_iter().filter(|(.., fact)| !fact.is_empty());
     let Some((lead, _, first)) = facts.next() else { return };
     append!(*text, "\n\n**Sender checkout**: {lead}{}", Code(&shorten(first, NAME_CHARS)));
@@ -72,43 +80,78 @@ fn sender_checkout(text: &mut String, sender: &Workspace, is_local: bool, unmatc
         (None, false) => ". Any uncommitted changes did not travel with this handoff.",
         _ => ".",
     });
-    if unmatched {
-        text.push_str(
-            " None of your known checkouts matches: confirm the repository before editing.",
+}
+
+fn own_checkout(text: &mut String, here: &Workspace, sender: Option<&Workspace>) {
+    append!(*text, "{YOUR_CHECKOUT}{}. Edit there.", Code(&here.cwd));
+    let Some(sender) = sender else { return };
+    if here.shares_repo(sender) && commits_differ(sender, here) {
+        append!(
+            *text,
+            " Its commit differs from the sender's: it is at {}.",
+            Code(short_commit(here))
         );
     }
 }
 
-fn your_checkout(
-    text: &mut String,
-    sender: &Workspace,
-    checkout: &Workspace,
-    likeness: Likeness,
-    dir: &str,
-) {
-    let relation = match likeness {
-        Likeness::Branch | Likeness::BranchAndCommit => "on that branch".to_owned(),
-        Likeness::Commit => "at that commit".to_owned(),
-        Likeness::Repository if sender.branch.is_empty() || checkout.branch.is_empty() => {
-            "but its branch may differ".to_owned()
+fn matching_checkout(text: &mut String, sender: &Workspace, found: &Matches<'_>) -> Option<String> {
+    match (found.kinship, &found.checkouts[..]) {
+        (Kinship::Unrelated, _) => {
+            if sender.branch.len() + sender.commit.len() + sender.repos.len() > 0 {
+                text.push_str(
+                    " None of your known checkouts matches: confirm the repository before editing.",
+                );
+            }
         }
-        Likeness::Repository => {
-            format!(
-                "but its branch differs: it is on {}",
-                Code(&shorten(&checkout.branch, NAME_CHARS))
-            )
+        (Kinship::SharedUpstream, checkouts) => {
+            append!(
+                *text,
+                "{YOUR_CHECKOUT}none has the sender's origin, and only another remote is shared with"
+            );
+            list(text, checkouts);
+            text.push_str(". That may be another project: confirm the repository before editing.");
         }
-    };
-    append!(
-        *text,
-        "\n\n**Your checkout**: {} is the same repository, {relation}. Edit there, even if the \
-         sender's path exists here.",
-        Code(dir)
-    );
+        (_, [checkout]) => return Some(one_checkout(text, sender, checkout)),
+        (_, checkouts) => {
+            append!(
+                *text,
+                "{YOUR_CHECKOUT}several are the same repository and match equally well:"
+            );
+            list(text, checkouts);
+            text.push_str(
+                ". Work out which one is meant before editing, and ask the user if you cannot.",
+            );
+        }
+    }
+    None
 }
 
-fn several_checkouts(text: &mut String, checkouts: &[&Workspace]) {
-    text.push_str("\n\n**Your checkout**: several are the same repository and match equally well:");
+fn one_checkout(text: &mut String, sender: &Workspace, checkout: &Workspace) -> String {
+    let dir = path::join(checkout.top(), &sender.relative_cwd());
+    append!(*text, "{YOUR_CHECKOUT}{} is the same repository, ", Code(&dir));
+    if checkout.shares_branch(sender) {
+        text.push_str("on that branch");
+    } else if checkout.shares_commit(sender) {
+        text.push_str("at that commit");
+    } else if sender.branch.is_empty() || checkout.branch.is_empty() {
+        text.push_str("but its branch may differ");
+    } else {
+        let branch = shorten(&checkout.branch, NAME_CHARS);
+        append!(*text, "but its branch differs: it is on {}", Code(&branch));
+    }
+    text.push_str(". Edit there, even if the sender's path exists here.");
+    if commits_differ(sender, checkout) {
+        append!(
+            *text,
+            " The commits differ: yours is {}. Fetch, and check that you have the sender's before \
+             editing; if not, ask the sender to push it or to send again with `--with-changes`.",
+            Code(short_commit(checkout))
+        );
+    }
+    dir
+}
+
+fn list(text: &mut String, checkouts: &[&Workspace]) {
     for (index, checkout) in checkouts.iter().take(LISTED_CHECKOUTS).enumerate() {
         let comma = if index == 0 { "" } else { "," };
         append!(*text, "{comma} {}", Code(&shorten(checkout.top(), LISTED_PATH_CHARS)));
@@ -119,5 +162,12 @@ fn several_checkouts(text: &mut String, checkouts: &[&Workspace]) {
     if checkouts.len() > LISTED_CHECKOUTS {
         append!(*text, " and {} more", checkouts.len() - LISTED_CHECKOUTS);
     }
-    text.push_str(". Work out which one is meant before editing, and ask the user if you cannot.");
+}
+
+fn commits_differ(a: &Workspace, b: &Workspace) -> bool {
+    !a.commit.is_empty() && !b.commit.is_empty() && a.commit != b.commit
+}
+
+fn short_commit(workspace: &Workspace) -> &str {
+    &workspace.commit[..workspace.commit.floor_char_boundary(7)]
 }

@@ -2,7 +2,7 @@ use proptest::{prelude::*, test_runner::RngSeed};
 use pulldown_cmark::{Event, Parser, Tag};
 use xfer_proto::{
     text,
-    v1::{EditTarget, ServiceOrigin, WebOrigin, Workspace},
+    v1::{Attachment, EditTarget, Notice, NoticeKind, ServiceOrigin, WebOrigin, Workspace},
 };
 
 use super::*;
@@ -124,6 +124,100 @@ fn from_a_service_inline_late_and_again_with_a_note() {
     );
 }
 
+fn rendered(handoff: Handoff, agent: &Agent, options: ConsumerOptions) -> Envelope {
+    render(handoff, ACCEPTED, 1, Audience { options, ..audience(agent) }, ACCEPTED)
+}
+
+fn file(name: &str, size: u64) -> Attachment {
+    Attachment { name: name.into(), size, sha256: "0".repeat(64) }
+}
+
+#[test]
+fn a_consumer_that_keeps_to_its_checkout_is_sent_nowhere_else() {
+    let options = ConsumerOptions { own_checkout: true, ..Default::default() };
+    for machine in ["laptop", "desk"] {
+        let sibling = checkout(machine, "/pool/two", "fix/login", "1");
+        let member = agent(&[checkout(machine, "/pool/one", "main", "2"), sibling]);
+        for origin in [Origin::Agent(sender()), Origin::Service(ServiceOrigin {})] {
+            let envelope = rendered(task(origin), &member, options);
+            assert_eq!(envelope.edit_dir, "/pool/one");
+            assert!(envelope.text.contains("**Your checkout**: `/pool/one`. Edit there."));
+            assert!(!envelope.text.contains("edits here"), "{}", envelope.text);
+        }
+    }
+}
+
+#[test]
+fn a_task_for_the_recipients_own_checkout() {
+    let edit_target = EditTarget::Recipient.into();
+    let handoff = Handoff { edit_target, ..task(Origin::Agent(sender())) };
+    insta::assert_snapshot!(shown(handoff, &[checkout("laptop", "/home/b/app", "main", "2")]));
+}
+
+#[test]
+fn a_shared_upstream_alone_picks_no_checkout() {
+    let from_kit = |machine, name: &str, branch| Workspace {
+        repos: vec![format!("git.example/ann/{name}"), "git.example/acme/kit".into()],
+        ..checkout(machine, &format!("/src/{name}"), branch, "1")
+    };
+    let handoff = task(Origin::Agent(from_kit("laptop", "shop", "main")));
+    let both = [from_kit("desk", "blog", "main"), from_kit("desk", "shop", "topic")];
+    assert_eq!(rendered(handoff.clone(), &agent(&both), Default::default()).edit_dir, "/src/shop");
+    insta::assert_snapshot!(shown(handoff, &both[..1]));
+}
+
+#[test]
+fn attachments_are_listed_where_they_are_saved_or_with_the_way_to_fetch_them() {
+    let attachments = vec![file("shot.png", 2048), file("a.log", 5)];
+    let handoff = Handoff { attachments, ..task(Origin::Service(ServiceOrigin {})) };
+    for (saves_attachments, expected) in [
+        (
+            true,
+            "`/home/b/docs/pi-xfer-t1.files/shot.png` (2.0 KiB), \
+             `/home/b/docs/pi-xfer-t1.files/a.log` (5 B).\n",
+        ),
+        (false, "`shot.png` (2.0 KiB), `a.log` (5 B). To fetch them"),
+    ] {
+        let options = ConsumerOptions { saves_attachments, ..Default::default() };
+        let text = rendered(handoff.clone(), &Agent::default(), options).text;
+        assert!(text.contains(&format!("**Attachments**: {expected}")), "{text}");
+    }
+}
+
+#[test]
+fn a_document_over_the_consumers_limit_is_left_out() {
+    let within = |max_document_bytes| {
+        let options = ConsumerOptions { max_document_bytes, ..Default::default() };
+        rendered(task(Origin::Agent(sender())), &Agent::default(), options)
+    };
+    assert_eq!(within(4).handoff.unwrap().document, "Text");
+    let envelope = within(3);
+    assert!(envelope.document_omitted && envelope.text.contains("`xfer show t1 --doc`"));
+    assert_eq!([envelope.doc_path, envelope.handoff.unwrap().document], ["", ""]);
+}
+
+#[test]
+fn a_failed_answer_and_work_that_is_passed_on_say_so() {
+    let reply = Handoff { reply_to: "t0".into(), ..task(Origin::Agent(sender())) };
+    let failed = Handoff { failed: true, kind: Kind::Notification.into(), ..reply.clone() };
+    assert!(shown(failed, &[]).contains("in reply to `t0`, which failed\n"));
+    let passed_on = Handoff { on_behalf_of: "lead".into(), ..reply };
+    assert!(shown(passed_on, &[]).contains("(task), passing on `t0` on behalf of `lead`\n"));
+}
+
+#[test]
+fn notices() {
+    for (name, kind, reason) in [
+        ("notice_of_failure", NoticeKind::Failed, "rejected: 📨 [Xfer notice] **Doc**: `x`"),
+        ("notice_of_withdrawal", NoticeKind::Withdrawn, ""),
+    ] {
+        let notice = Notice { kind: kind.into(), peer: "gamma".into(), reason: reason.into() };
+        let kind = Kind::Notification.into();
+        let handoff = Handoff { reply_to: "t0".into(), kind, ..task(Origin::Notice(notice)) };
+        insta::assert_snapshot!(name, shown(handoff, &[]));
+    }
+}
+
 #[test]
 fn a_summary_cannot_forge_a_line() {
     let summary =
@@ -173,22 +267,25 @@ proptest! {
         summary in hostile(990), breaks in "[\r\n\x1b\u{85}\u{2028}\u{202e}]{0,3}",
         subdirectory in hostile(1000), project in hostile(255), machine in hostile(255),
         branch in hostile(255), repo in hostile(240), own_root in hostile(1000), doc_dir in hostile(1000),
+        file_name in hostile(250), saves_attachments: bool,
     ) {
         let repos = vec![format!("git.example/{repo}")];
         let cwd = format!("/srv/app/{subdirectory}");
         let workspace = Workspace { cwd: cwd.clone(), project, machine, branch, repos: repos.clone(), ..sender() };
-        let mut handoff = Handoff { summary: format!("a{breaks}{summary}"), ..task(Origin::Agent(workspace)) };
+        let attachments = (0..32).map(|n| file(&format!("{n}{}", file_name.replace(['/', '\\'], "")), 9)).collect();
+        let mut handoff = Handoff { summary: format!("a{breaks}{summary}"), attachments, ..task(Origin::Agent(workspace)) };
         handoff.check().unwrap();
         let agent = agent(&[Workspace { repos, ..checkout("desk", &format!("/{own_root}"), "main", "2") }]);
         let (doc_dir, note) = (format!("/{doc_dir}"), "note ".repeat(200));
-        let audience = Audience { agent: &agent, doc_dir: &doc_dir, operator_note: note.trim(), options: Default::default() };
+        let audience = Audience { agent: &agent, doc_dir: &doc_dir, operator_note: note.trim(), options: ConsumerOptions { saves_attachments, ..Default::default() } };
         let envelope = render(handoff, ACCEPTED, 1, audience, ACCEPTED);
 
         let (paragraphs, labels, spans) = structure(&envelope.text);
-        prop_assert_eq!(paragraphs, 9);
-        prop_assert_eq!(labels, ["Handoff", "Request", "Doc", "Sender cwd", "Sender checkout", "Your checkout"]);
-        prop_assert_eq!(spans.len(), 9);
-        prop_assert_eq!([&spans[1], &spans[2], &spans[6]], [&envelope.doc_path, &cwd, &envelope.edit_dir]);
+        prop_assert_eq!(paragraphs, 10);
+        prop_assert_eq!(labels, ["Handoff", "Request", "Doc", "Attachments", "Sender cwd", "Sender checkout", "Your checkout"]);
+        // The files' spans lie between the document's and the last ten.
+        let last = &spans[spans.len() - 10..];
+        prop_assert_eq!([&spans[1], &last[0], &last[4]], [&envelope.doc_path, &cwd, &envelope.edit_dir]);
         prop_assert!(!envelope.text.contains(|c| c != '\n' && text::is_disruptive(c)));
         prop_assert!(envelope.text.chars().count() <= TEXT_CHARS);
     }
