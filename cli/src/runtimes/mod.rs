@@ -8,8 +8,18 @@ use serde::{Deserialize, Serialize};
 
 /// The MCP tools that may run without a prompt. They read and write none of the user's files, and
 /// run no program that a repository configures.
-pub(crate) const APPROVED_TOOLS: [&str; 10] =
-    ["send", "reply", "receive", "read", "fetch", "status", "tasks", "wait", "cancel", "agents"];
+pub(crate) const APPROVED_TOOLS: [&str; 10] = [
+    "send",
+    "reply",
+    "receive",
+    "read",
+    "attachments",
+    "status",
+    "tasks",
+    "wait",
+    "cancel",
+    "agents",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
