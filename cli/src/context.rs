@@ -1,9 +1,18 @@
 //! What every client command starts from.
 
-use svc_base::Home;
-use xfer_proto::Name;
+use std::{env, path::Path};
 
-use crate::{client::Client, here::Here};
+use svc_base::Home;
+use xfer_client::{Client, Config, Inbox};
+use xfer_proto::{HandoffId, Name};
+
+use crate::{here::Here, output};
+
+/// Who this command acts as, and where that agent works.
+pub(crate) struct Me {
+    pub(crate) name: Name,
+    pub(crate) here: Here,
+}
 
 pub(crate) struct Context {
     pub(crate) home: Home,
@@ -14,17 +23,18 @@ pub(crate) struct Context {
 
 impl Context {
     pub(crate) fn client(&self) -> anyhow::Result<Client> {
-        Client::new(&self.home)
+        let client = Client::new(Config::load(&self.home)?)?;
+        Ok(client.on_outage(|error| output::remark(&format!("{error} (trying again)"))))
     }
 
-    /// The current directory.
-    pub(crate) fn here(&self) -> anyhow::Result<Here> {
-        Here::at(&self.home, None)
+    /// A new consumer of `name`'s mail, which saves documents in `doc_dir` or the usual folder.
+    pub(crate) fn inbox(&self, name: Name, doc_dir: Option<&Path>) -> anyhow::Result<Inbox> {
+        Ok(Inbox::new(&self.client()?, name, doc_dir.unwrap_or(&self.home.documents()))?)
     }
 
-    /// The name of a client that works in the current directory.
-    pub(crate) fn name(&self) -> anyhow::Result<Name> {
-        self.given_name.map_or_else(|| self.here()?.default_name(), Ok)
+    pub(crate) fn me(&self) -> anyhow::Result<Me> {
+        let here = Here::at(&self.home, None)?;
+        Ok(Me { name: self.name_at(&here)?, here })
     }
 
     pub(crate) fn name_at(&self, here: &Here) -> anyhow::Result<Name> {
@@ -33,6 +43,13 @@ impl Context {
 
     /// Prints `message` for `--json`, and `words` otherwise.
     pub(crate) fn report(&self, message: &impl prost::Name, words: &str) -> anyhow::Result<()> {
-        if self.json { crate::output::json(message) } else { Ok(crate::output::line(words)?) }
+        if self.json { output::json(message) } else { Ok(output::line(words)?) }
     }
+}
+
+/// Inside a `listen --exec` handler, the handoff being handled. Linking to it is what lets the
+/// chain limit stop handlers that pass work round a ring.
+pub(crate) fn handler_parent(sender: Name) -> Option<HandoffId> {
+    let handler: Name = env::var("XFER_NAME").ok()?.parse().ok()?;
+    env::var("XFER_ID").ok()?.parse().ok().filter(|_| handler == sender)
 }

@@ -44,6 +44,9 @@ fn decode(source: impl Read) -> anyhow::Result<String> {
     source.take(READ_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() <= READ_BYTES, "it is over the limit of 3 MiB for a `document`");
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    // Text in another encoding has few control characters, and no NUL unless it is UTF-16.
+    let is_binary = || bytes.iter().take(1024).any(|byte| matches!(byte, 1..=6 | 0x0e..=0x1a));
+    ensure!(!(is_malformed && is_binary()), "it is not text; send it with --attach, and -m TEXT");
     ensure!(!is_malformed, "it is not UTF-8, nor UTF-16 with a byte-order mark; save it as UTF-8");
     if let Some((before, _)) = text.split_once('\0') {
         let line = before.split('\n').count();

@@ -2,7 +2,7 @@
 
 use std::{env, io, process::ExitCode};
 
-use crate::{client::CallError, output};
+use crate::output;
 
 const FAILED: u8 = 1;
 const USAGE: u8 = 2;
@@ -21,7 +21,7 @@ pub(crate) fn failure(error: &anyhow::Error) -> ExitCode {
     }
     ExitCode::from(if error.is::<NothingCame>() {
         NOTHING_CAME
-    } else if error.downcast_ref::<CallError>().is_some_and(CallError::is_transient) {
+    } else if error.downcast_ref().is_some_and(xfer_client::Error::is_transient) {
         UNREACHABLE
     } else {
         FAILED

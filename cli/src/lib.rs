@@ -1,13 +1,11 @@
 //! The `xfer` command: runs the services, and joins people, scripts and agent runtimes to them.
 
-mod client;
 mod commands;
 mod context;
 mod document;
 mod exit;
 mod here;
 mod hook;
-mod inbox;
 mod mcp;
 mod output;
 mod runtimes;

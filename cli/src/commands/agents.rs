@@ -58,7 +58,7 @@ pub(super) async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
             if context.json {
                 return agents.iter().try_for_each(output::json);
             }
-            Ok(views::agents(&agents, context.name().ok()).print()?)
+            Ok(views::agents(&agents, context.me().ok().map(|me| me.name)).print()?)
         }
         Some(Action::Add { agent, describe, cwd, take_over }) => {
             let name: Name = agent.parse()?;
@@ -75,7 +75,9 @@ pub(super) async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
         Some(Action::Remove { agent, force }) => {
             let name: Name = agent.parse()?;
             client.remove(name, force).await.map_err(|error| match error.code() {
-                tonic::Code::FailedPrecondition => anyhow::anyhow!("{error} with --force"),
+                Some(xfer_client::Code::FailedPrecondition) => {
+                    anyhow::anyhow!("{error} with --force")
+                }
                 _ => error.into(),
             })?;
             context.report(&RemoveAgentResponse {}, &format!("Removed {name}."))

@@ -4,14 +4,13 @@ use std::time::Duration;
 
 use anyhow::{Context as _, ensure};
 use tokio::time::Instant;
-use tonic::Code;
+use xfer_client::{Client, Code};
 use xfer_proto::{
     HandoffId, Name, stamp,
     v1::{Agent, Handoff, Kind, ReceiveRequest, State, handoff::Origin},
 };
 
 use crate::{
-    client::{self, Client},
     context::Context,
     output::{self, BAD, Cell, GOOD, Table},
 };
@@ -28,7 +27,8 @@ struct Doctor<'a> {
 }
 
 pub(super) async fn run(context: &Context) -> anyhow::Result<()> {
-    let mut doctor = Doctor { context, client: context.client()?, report: Table::default() };
+    let mut doctor =
+        Doctor { context, client: context.client()?.without_retries(), report: Table::default() };
     let outcome = doctor.examine().await;
     doctor.report.print()?;
     outcome
@@ -36,11 +36,12 @@ pub(super) async fn run(context: &Context) -> anyhow::Result<()> {
 
 impl Doctor<'_> {
     async fn examine(&mut self) -> anyhow::Result<()> {
-        let (client, own_name) = (self.client.clone(), self.context.name()?);
-        let (sender, receiver) = client.addresses();
+        let (client, own_name) = (self.client.clone(), self.context.me()?.name);
+        let (sender, receiver) = (&client.config().sender, &client.config().receiver);
         let reach = async { Ok(client.agents(Some(own_name)).await?) };
         self.hop(&format!("this client to receiver-svc at {receiver}"), reach).await?;
-        self.hop(&format!("this client to sender-svc at {sender}"), client.ping_sender()).await?;
+        let reach = async { Ok(client.ping_sender().await?) };
+        self.hop(&format!("this client to sender-svc at {sender}"), reach).await?;
         let name =
             self.hop("the token's right to a mailbox", open_mailbox(&client, own_name)).await?;
 
@@ -57,15 +58,13 @@ impl Doctor<'_> {
             sender: name.to_string(),
             recipient: name.to_string(),
             document: PROBE.to_owned(),
-            origin: Some(Origin::Agent(self.context.here()?.described())),
+            origin: Some(Origin::Agent(self.context.me()?.here.described())),
             kind: Kind::Notification.into(),
             ttl: PROBE_TTL.try_into().ok(),
             ..Handoff::default()
         };
         let send = async |reply_to| {
-            let answer = client.send(Handoff { reply_to, ..probe.clone() }, None).await?;
-            client::receipt(&answer)?;
-            anyhow::Ok(answer.id.parse::<HandoffId>()?)
+            anyhow::Ok(client.send(Handoff { reply_to, ..probe.clone() }).await?.id)
         };
         let sending = async {
             let first = send(String::new()).await?;
@@ -73,21 +72,18 @@ impl Doctor<'_> {
         };
         let ids = self.hop("sender-svc to receiver-svc and its store", sending).await?;
 
+        let inbox = self.context.inbox(name, None)?.through(client);
         let receiving = async {
-            let agent = Some(Agent { name: name.to_string(), ..Agent::default() });
-            let request =
-                ReceiveRequest { agent, reply_to: ids[0].to_string(), ..Default::default() };
-            let envelope = client.receive(request, Instant::now()).await?.pop();
-            let document =
-                envelope.and_then(|envelope| envelope.handoff).unwrap_or_default().document;
+            let request = ReceiveRequest { reply_to: ids[0].to_string(), ..Default::default() };
+            let mail = inbox.poll(request, Instant::now()).await?.pop();
+            let mail = mail.context("the probe did not come back")?;
+            std::fs::remove_file(&mail.envelope.doc_path)?;
+            let document = &mail.handoff().document;
             ensure!(
-                stamp::begins(&document) && stamp::strip(&document) == PROBE,
+                stamp::begins(document) && stamp::strip(document) == PROBE,
                 "the probe did not come back whole"
             );
-            ensure!(
-                client.ack(name, &ids, "").await? == [State::Acked; 2],
-                "the probe was not acked"
-            );
+            ensure!(inbox.ack(&ids).await? == [State::Acked; 2], "the probe was not acked");
             Ok(())
         };
         self.hop("delivery and ack", receiving).await
@@ -123,7 +119,7 @@ async fn open_mailbox(client: &Client, own_name: Name) -> anyhow::Result<Name> {
     let register =
         |name: &str| client.register(Agent { name: name.to_owned(), ..Agent::default() }, false);
     match register(&scratch).await {
-        Err(error) if error.code() == Code::PermissionDenied => {
+        Err(error) if error.code() == Some(Code::PermissionDenied) => {
             register(&own_name).await.context("choose a name with --as")?;
             Ok(own_name)
         }

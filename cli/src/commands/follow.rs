@@ -67,8 +67,12 @@ pub(super) async fn ack(context: &Context, args: AckArgs) -> anyhow::Result<()> 
         None => client.status(id).await?.handoff.unwrap_or_default().recipient.parse()?,
     };
     let wanted = if args.reject.is_some() { State::Rejected } else { State::Acked };
-    let state =
-        client.ack(name, &[id], &args.reject.unwrap_or_default()).await?.pop().unwrap_or_default();
+    // With no instance, the rejection holds whoever has the lease.
+    let inbox = context.inbox(name, None)?.with_instance("");
+    let state = match args.reject {
+        Some(reason) => inbox.reject(id, &reason).await?,
+        None => inbox.ack(&[id]).await?.pop().unwrap_or_default(),
+    };
     ensure!(state != State::Unspecified, "no handoff to {name} has the id {id}");
     if state == wanted || context.json {
         context.report(
@@ -81,7 +85,7 @@ pub(super) async fn ack(context: &Context, args: AckArgs) -> anyhow::Result<()> 
 }
 
 pub(super) async fn cancel(context: &Context, Id { handoff }: Id) -> anyhow::Result<()> {
-    let response = context.client()?.cancel(handoff).await?;
+    let response = context.client()?.cancel(handoff, false).await?;
     context.report(&response, &views::cancelled(&handoff, response))
 }
 

@@ -2,12 +2,11 @@
 
 use std::{convert::Infallible, time::Duration};
 
-use futures_util::FutureExt;
-use svc_base::{Drain, retry::Backoff};
-use tonic::Code;
+use svc_base::Drain;
+use xfer_client::{Code, Event, Inbox, Mail, Subscription};
 use xfer_proto::{
     HandoffId, Name, limits,
-    v1::{Agent, Envelope, SubscribeRequest},
+    v1::{Activity, SubscribeRequest},
 };
 
 use super::{
@@ -15,10 +14,8 @@ use super::{
     recv::{self, Options},
 };
 use crate::{
-    client::{CallError, Client, Events},
-    context::Context,
+    context::{Context, Me},
     here::Here,
-    inbox::Inbox,
     output,
 };
 
@@ -45,9 +42,9 @@ struct Listener<'a> {
 }
 
 pub(super) async fn run(context: &Context, Args { exec, options }: Args) -> anyhow::Result<()> {
-    let here = context.here()?;
-    let name = context.name_at(&here)?;
-    let inbox = Inbox::new(&context.home, options.doc_dir.clone())?;
+    let Me { name, here } = context.me()?;
+    let inbox = context.inbox(name, options.doc_dir.as_deref())?;
+    let inbox = inbox.through(&inbox.client().with_timeout(Duration::MAX));
     let handler = exec.map(|command| Handler { command, name, json: context.json });
     let listener = Listener { context, name, here, inbox, handler, options };
     let stop = Drain::on_signal()?;
@@ -61,9 +58,8 @@ pub(super) async fn run(context: &Context, Args { exec, options }: Args) -> anyh
 
 impl Listener<'_> {
     async fn listen(&self) -> anyhow::Result<Infallible> {
-        let mut request = SubscribeRequest {
-            agent: None,
-            instance_id: svc_base::home::random_secret()?,
+        let request = SubscribeRequest {
+            agent: Some(self.options.agent(self.name, &self.here).await),
             take_over: self.options.take_over,
             // Mail that a handler has not reached can still be cancelled unseen.
             max_unacked: match (self.options.no_ack, &self.handler) {
@@ -71,110 +67,63 @@ impl Listener<'_> {
                 (false, Some(_)) => 1,
                 (false, None) => limits::DEFAULT_UNACKED,
             },
-            doc_dir: self.inbox.doc_dir.clone(),
+            keep_leases: self.handler.is_some(),
             ..Default::default()
         };
-        let mut outage: Option<Backoff> = None;
+        let mut subscription = self.inbox.subscribe(request);
+        let mut refresh = tokio::time::interval(REFRESH);
         loop {
-            // A new connection each time, and a token that may not have existed before.
-            let client = self.context.client()?;
-            let agent = self.options.agent(self.name, &self.here).await;
-            request.agent = Some(agent.clone());
-            let broken = match client.subscribe(request.clone()).await {
-                Ok(events) => {
-                    (request.take_over, outage) = (false, None);
-                    output::remark(&format!("listening as {}", self.name));
-                    tokio::select! {
-                        broken = self.take_mail(&client, events) => broken?,
-                        never = self.keep_declaring(&client, agent) => match never {},
-                    }
-                }
-                Err(error) => error,
-            };
-            if !broken.is_transient() {
-                return Err(match broken.code() {
-                    Code::AlreadyExists => anyhow::anyhow!("{broken}, or --take-over"),
-                    _ => recv::advise_take_over(broken),
-                });
+            tokio::select! {
+                event = subscription.next() => self.take_all(event, &mut subscription).await?,
+                _ = refresh.tick() => if self.here.dir().is_dir() {
+                    let agent = self.options.agent(self.name, &self.here).await;
+                    subscription.declare(agent, Activity::Unspecified);
+                },
             }
-            let backoff = outage.get_or_insert_with(|| {
-                output::remark(&format!("{broken} (trying again until it works)"));
-                Backoff::default()
-            });
-            backoff.pause().await;
         }
     }
 
-    /// Returns what broke the stream. An error is a failure on this machine.
-    async fn take_mail(&self, client: &Client, mut events: Events) -> anyhow::Result<CallError> {
-        let mut shown = Vec::new();
-        loop {
-            // Envelopes that have already arrived share one ack.
-            let next = match events.next().now_or_never() {
-                Some(Ok(envelope)) => Ok(envelope),
-                ended => {
-                    self.finish(client, &std::mem::take(&mut shown), "").await?;
-                    match ended {
-                        Some(broken) => broken,
-                        None => events.next().await,
-                    }
+    /// Envelopes that have already arrived share one ack.
+    async fn take_all(
+        &self,
+        first: xfer_client::Result<Event>,
+        subscription: &mut Subscription,
+    ) -> anyhow::Result<()> {
+        let (mut next, mut shown) = (first.map(Some), Vec::new());
+        while let Ok(Some(event)) = next {
+            match event {
+                Event::Connected => output::remark(&format!("listening as {}", self.name)),
+                Event::Disconnected(error) => {
+                    output::remark(&format!("{error} (trying again until it works)"));
                 }
-            };
-            match next {
-                Ok(envelope) => shown.extend(self.take(client, envelope).await?),
-                Err(broken) => return Ok(broken),
+                Event::Mail(mail) => shown.extend(self.take(&mail).await?),
+                _ => {}
             }
+            next = subscription.try_next();
         }
+        if !self.options.no_ack {
+            self.inbox.ack(&shown).await?;
+        }
+        next.map(drop).map_err(|error| match error.code() {
+            Some(Code::AlreadyExists) => anyhow::anyhow!("{error}, or --take-over"),
+            _ => recv::advise_take_over(error),
+        })
     }
 
     /// Returns the handoff's id if it is now to be acked.
-    async fn take(
-        &self,
-        client: &Client,
-        mut envelope: Envelope,
-    ) -> anyhow::Result<Option<HandoffId>> {
-        let id = self.inbox.open(&mut envelope)?;
+    async fn take(&self, Mail { id, envelope }: &Mail) -> anyhow::Result<Option<HandoffId>> {
         match &self.handler {
-            None => self.context.report(&envelope, &format!("{}\n", envelope.text))?,
+            None => self.context.report(envelope, &format!("{}\n", envelope.text))?,
             Some(handler) => {
-                if let Err(reason) = handler.handle(id, &envelope).await? {
+                if let Err(reason) = handler.handle(*id, envelope).await? {
                     output::remark(&format!("{id} failed for good: {reason}"));
-                    self.finish(client, &[id], &reason).await?;
+                    if !self.options.no_ack {
+                        self.inbox.reject(*id, &reason).await?;
+                    }
                     return Ok(None);
                 }
             }
         }
-        Ok(Some(id))
-    }
-
-    /// Keeps trying, so that work which is done is not delivered again.
-    async fn finish(
-        &self,
-        client: &Client,
-        ids: &[HandoffId],
-        reject_reason: &str,
-    ) -> Result<(), CallError> {
-        let mut backoff = Backoff::default();
-        while !ids.is_empty() && !self.options.no_ack {
-            match client.ack(self.name, ids, reject_reason).await {
-                Err(error) if error.is_transient() => backoff.pause().await,
-                acked => return acked.map(drop),
-            }
-        }
-        Ok(())
-    }
-
-    async fn keep_declaring(&self, client: &Client, mut declared: Agent) -> Infallible {
-        loop {
-            tokio::time::sleep(REFRESH).await;
-            let agent = self.options.agent(self.name, &self.here).await;
-            // A failure is tried again on the next turn.
-            if agent != declared
-                && self.here.dir().is_dir()
-                && client.register(agent.clone(), false).await.is_ok()
-            {
-                declared = agent;
-            }
-        }
+        Ok(Some(*id))
     }
 }

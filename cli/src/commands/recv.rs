@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use tonic::Code;
+use xfer_client::Code;
 use xfer_proto::{
     Name,
     v1::{Agent, ReceiveRequest},
@@ -10,11 +10,9 @@ use xfer_proto::{
 
 use super::wait;
 use crate::{
-    client::CallError,
-    context::Context,
+    context::{Context, Me},
     exit::NothingCame,
     here::{Here, Search},
-    inbox::Inbox,
 };
 
 #[derive(clap::Args)]
@@ -52,30 +50,27 @@ impl Options {
 }
 
 /// Names the flag that gets past a refusal to hand over a name's mail.
-pub(super) fn advise_take_over(error: CallError) -> anyhow::Error {
+pub(super) fn advise_take_over(error: xfer_client::Error) -> anyhow::Error {
     match error.code() {
-        Code::FailedPrecondition => anyhow::anyhow!("{error} with --take-over"),
+        Some(Code::FailedPrecondition) => anyhow::anyhow!("{error} with --take-over"),
         _ => error.into(),
     }
 }
 
 pub(super) async fn run(context: &Context, Args { wait, options }: Args) -> anyhow::Result<()> {
-    let (client, here) = (context.client()?, context.here()?);
-    let (name, inbox) =
-        (context.name_at(&here)?, Inbox::new(&context.home, options.doc_dir.clone())?);
+    let Me { name, here } = context.me()?;
+    let inbox = context.inbox(name, options.doc_dir.as_deref())?;
     let request = ReceiveRequest {
         agent: Some(options.agent(name, &here).await),
-        doc_dir: inbox.doc_dir.clone(),
         take_over: options.take_over,
         ..ReceiveRequest::default()
     };
     let mut found =
-        client.receive(request, wait::deadline(Some(wait))).await.map_err(advise_take_over)?;
-    let mut envelope = found.pop().ok_or_else(|| NothingCame(format!("no mail for {name}")))?;
-    let id = inbox.open(&mut envelope)?;
-    context.report(&envelope, &envelope.text)?;
+        inbox.poll(request, wait::deadline(Some(wait))).await.map_err(advise_take_over)?;
+    let mail = found.pop().ok_or_else(|| NothingCame(format!("no mail for {name}")))?;
+    context.report(&mail.envelope, &mail.envelope.text)?;
     if !options.no_ack {
-        client.ack(name, &[id], "").await?;
+        inbox.ack(&[mail.id]).await?;
     }
     Ok(())
 }

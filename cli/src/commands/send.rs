@@ -3,19 +3,17 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::ensure;
+use xfer_client::{Client, Error, Sent};
 use xfer_proto::{
     HandoffId,
-    v1::{EditTarget, Handoff, Kind, ServiceOrigin, WebOrigin, handoff::Origin},
+    v1::{EditTarget, Handoff, Kind, ServiceOrigin, TransferResponse, WebOrigin, handoff::Origin},
 };
 
 use super::{follow::Id, wait};
-use crate::{
-    client::{self, Client},
-    context::Context,
-    document::Source,
-    here::Here,
-    output, views,
-};
+use crate::{context::Context, document::Source, here::Here, output, views};
+
+/// A wait of no time still has to get its handoff out.
+const SHORTEST: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub(super) struct SendArgs {
@@ -80,8 +78,8 @@ pub(super) async fn send(context: &Context, args: SendArgs) -> anyhow::Result<()
         args.common.wait != Some(wait::For::Reply) || !(args.notify || args.web.is_some()),
         "no reply comes to --notify or --web; use --wait acked"
     );
-    let sender = context.name()?;
-    let reply_to = args.reply_to.or_else(|| client::handler_parent(sender));
+    let sender = context.me()?.name;
+    let reply_to = args.reply_to.or_else(|| crate::context::handler_parent(sender));
     let mut handoff = Handoff {
         sender: sender.to_string(),
         recipient: args.recipient,
@@ -101,7 +99,7 @@ pub(super) async fn send(context: &Context, args: SendArgs) -> anyhow::Result<()
 pub(super) async fn reply(context: &Context, args: ReplyArgs) -> anyhow::Result<()> {
     let client = context.client()?;
     let parent = client.status(args.parent.handoff).await?.handoff.unwrap_or_default();
-    let mut handoff = client::answer_to(parent)?;
+    let mut handoff = xfer_client::answer_to(&parent)?;
     if args.task {
         handoff.set_kind(Kind::Task);
     }
@@ -121,7 +119,10 @@ async fn transfer(
     if args.service {
         handoff.origin = Some(Origin::Service(ServiceOrigin {}));
     } else if handoff.origin.is_none() {
-        let here = Here::at(&context.home, args.cwd.as_deref())?;
+        let here = match &args.cwd {
+            Some(dir) => Here::at(&context.home, Some(dir))?,
+            None => context.me()?.here,
+        };
         handoff.origin = Some(Origin::Agent(here.origin().await));
     }
     if args.wait == Some(wait::For::Reply) {
@@ -131,17 +132,28 @@ async fn transfer(
 
     let (sender, recipient) = (handoff.sender.clone(), handoff.recipient.clone());
     let (workspace, deadline) = (handoff.workspace().cloned(), wait::deadline(args.timeout));
-    let answer = client.send(handoff, args.timeout).await?;
+    let sending = args.timeout.map_or(client.clone(), |t| client.with_timeout(t.max(SHORTEST)));
+    let Sent { id, receipt } = match sending.send(handoff).await {
+        Err(Error::Unconfirmed { id, cause }) => {
+            let advice = format!("not confirmed (retry with --id {id})");
+            return Err(anyhow::Error::from(Error::Call(cause)).context(advice));
+        }
+        Err(Error::Refused { id, refusal }) if context.json => {
+            output::json(&TransferResponse::refused(&id, refusal.clone()))?;
+            return Err(Error::Refused { id, refusal }.into());
+        }
+        sent => sent?,
+    };
     if context.json {
-        output::json(&answer)?;
+        output::json(&TransferResponse::accepted(id.to_string(), receipt))?;
     }
-    let sent = views::sent(&answer.id, &recipient, client::receipt(&answer)?);
+    let sent = views::sent(&id, &recipient, receipt);
     match args.wait {
         _ if context.json => {}
         Some(wait::For::Reply) => output::remark(&sent),
         _ => output::line(&sent)?,
     }
-    let waiter = wait::Waiter { context, client, id: answer.id.parse()?, deadline };
+    let waiter = wait::Waiter { context, client, id, deadline };
     match args.wait {
         None => Ok(()),
         Some(wait::For::Acked) => waiter.for_ack().await,

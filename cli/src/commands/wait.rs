@@ -5,12 +5,13 @@ use std::time::Duration;
 use anyhow::bail;
 use svc_base::retry::Backoff;
 use tokio::time::Instant;
+use xfer_client::Client;
 use xfer_proto::{
     HandoffId, Name, stamp,
     v1::{Agent, ReceiveRequest, State, Workspace},
 };
 
-use crate::{client::Client, context::Context, exit::NothingCame, inbox::Inbox, output};
+use crate::{context::Context, exit::NothingCame, output};
 
 /// How often a wait for a reply checks that the task has not failed.
 const STATE_INTERVAL: Duration = Duration::from_secs(1);
@@ -52,18 +53,17 @@ impl Waiter<'_> {
         name: Name,
         workspace: Option<Workspace>,
     ) -> anyhow::Result<()> {
-        let inbox = Inbox::new(&self.context.home, None)?;
+        let inbox = self.context.inbox(name, None)?.through(self.client);
         let request = ReceiveRequest {
             agent: Some(Agent { name: name.to_string(), workspace, ..Agent::default() }),
-            doc_dir: inbox.doc_dir.clone(),
             reply_to: self.id.to_string(),
             ..ReceiveRequest::default()
         };
         let mut backoff = Backoff::default();
-        let mut envelope = loop {
+        let mail = loop {
             let until = self.deadline.min(Instant::now() + STATE_INTERVAL);
-            match self.client.receive(request.clone(), until).await.map(|mut found| found.pop()) {
-                Ok(Some(envelope)) => break envelope,
+            match inbox.poll(request.clone(), until).await.map(|mut found| found.pop()) {
+                Ok(Some(mail)) => break mail,
                 Ok(None) => drop(self.is_acked().await?),
                 Err(error) if error.is_transient() && Instant::now() < self.deadline => {
                     backoff.pause().await
@@ -72,13 +72,12 @@ impl Waiter<'_> {
             }
             self.check_time("reply")?;
         };
-        let id = inbox.open(&mut envelope)?;
         if self.context.json {
-            output::json(&envelope)?;
+            output::json(&mail.envelope)?;
         } else {
-            output::document(stamp::strip(&envelope.handoff.unwrap_or_default().document))?;
+            output::document(stamp::strip(&mail.handoff().document))?;
         }
-        self.client.ack(name, &[id], "").await?;
+        inbox.ack(&[mail.id]).await?;
         Ok(())
     }
 

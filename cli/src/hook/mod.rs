@@ -15,14 +15,13 @@ use std::{
 use anyhow::Context as _;
 use svc_base::retry::Backoff;
 use tokio::time::{Instant, timeout};
+use xfer_client::{Error, Inbox};
 use xfer_proto::{HandoffId, Name, v1::ReceiveRequest};
 
 use self::{event::Event, session::Session};
 use crate::{
-    client::{CallError, Client},
     context::Context,
     here::{Here, Search},
-    inbox::Inbox,
     output,
 };
 
@@ -102,7 +101,7 @@ async fn wake(context: &Context, session: &Session, search: &Search) -> anyhow::
                 return Ok(true);
             }
             Ok(None) => {}
-            Err(error) if error.downcast_ref().is_some_and(CallError::is_transient) => {
+            Err(error) if error.downcast_ref().is_some_and(Error::is_transient) => {
                 backoff.pause().await
             }
             Err(error) => return Err(error),
@@ -111,7 +110,6 @@ async fn wake(context: &Context, session: &Session, search: &Search) -> anyhow::
 }
 
 struct Mailbox {
-    client: Client,
     inbox: Inbox,
     here: Here,
     name: Name,
@@ -120,8 +118,9 @@ struct Mailbox {
 impl Mailbox {
     fn open(context: &Context, session: &Session) -> anyhow::Result<Self> {
         let here = Here::at(&context.home, session.start_dir()?.as_deref())?;
-        let (client, inbox) = (context.client()?, Inbox::new(&context.home, None)?);
-        Ok(Self { client, inbox, name: context.name_at(&here)?, here })
+        let name = context.name_at(&here)?;
+        let inbox = context.inbox(name, None)?.through(&context.client()?.without_retries());
+        Ok(Self { inbox, name, here })
     }
 
     /// As many envelopes as a runtime shows whole, with their documents saved.
@@ -132,20 +131,18 @@ impl Mailbox {
     ) -> anyhow::Result<Option<(String, Vec<HandoffId>)>> {
         let request = ReceiveRequest {
             agent: Some(self.here.agent(self.name, search).await),
-            doc_dir: self.inbox.doc_dir.clone(),
             max_envelopes: ENVELOPES,
             max_text_bytes: TEXT_BYTES,
             ..ReceiveRequest::default()
         };
-        let mut envelopes = self.client.receive(request, Instant::now() + wait).await?;
-        let ids = envelopes.iter_mut().map(|envelope| self.inbox.open(envelope));
-        let ids = ids.collect::<anyhow::Result<Vec<_>>>()?;
-        let texts: Vec<String> = envelopes.into_iter().map(|envelope| envelope.text).collect();
+        let mail = self.inbox.poll(request, Instant::now() + wait).await?;
+        let (ids, texts): (Vec<_>, Vec<_>) =
+            mail.into_iter().map(|mail| (mail.id, mail.envelope.text)).unzip();
         Ok((!ids.is_empty()).then(|| (texts.join(SEPARATOR), ids)))
     }
 
     /// If this fails, the mail comes again, marked as a repeat.
     async fn ack(&self, ids: &[HandoffId]) {
-        drop(timeout(PATIENCE, self.client.ack(self.name, ids, "")).await);
+        drop(timeout(PATIENCE, self.inbox.ack(ids)).await);
     }
 }

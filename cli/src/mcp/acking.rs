@@ -8,23 +8,15 @@ use rmcp::{
     transport::Transport,
 };
 use tokio::sync::Mutex;
-use xfer_proto::{HandoffId, Name};
-
-use crate::client::Client;
+use xfer_client::{HandoffId, Inbox};
 
 /// The handoff that each pending result carries. Locked from a result's write to its ack.
 #[derive(Default)]
-pub(super) struct Acks(Mutex<HashMap<RequestId, (Client, Name, HandoffId)>>);
+pub(super) struct Acks(Mutex<HashMap<RequestId, (Inbox, HandoffId)>>);
 
 impl Acks {
-    pub(super) async fn after(
-        &self,
-        request: RequestId,
-        client: Client,
-        name: Name,
-        id: HandoffId,
-    ) {
-        self.0.lock().await.insert(request, (client, name, id));
+    pub(super) async fn after(&self, request: RequestId, inbox: Inbox, id: HandoffId) {
+        self.0.lock().await.insert(request, (inbox, id));
     }
 
     /// Waits until whatever the client has been shown is acked.
@@ -60,9 +52,9 @@ impl<T: Transport<RoleServer>> Transport<RoleServer> for Acking<T> {
             let mut pending = acks.0.lock().await;
             let carried = request.and_then(|request| pending.remove(&request));
             writing.await?;
-            if let Some((client, name, id)) = carried {
+            if let Some((inbox, id)) = carried {
                 // If this fails, the handoff comes again, marked as a repeat.
-                drop(client.ack(name, &[id], "").await);
+                drop(inbox.ack(&[id]).await);
             }
             Ok(())
         }

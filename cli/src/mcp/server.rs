@@ -12,6 +12,7 @@ use tokio::{
     sync::{Mutex, OnceCell},
     time::Instant,
 };
+use xfer_client::Client;
 use xfer_proto::{
     HandoffId,
     v1::{
@@ -21,10 +22,8 @@ use xfer_proto::{
 
 use super::{acking::Acks, identity::Identity, params};
 use crate::{
-    client::{self, Client},
     context::Context,
     here::{Here, Search},
-    inbox::Inbox,
     views,
 };
 
@@ -38,7 +37,6 @@ pub(super) struct Server {
     context: Context,
     cwd: Option<PathBuf>,
     search: Search,
-    inbox: Inbox,
     identity: OnceCell<Identity>,
     /// Kept, so that reading a document in pages fetches it once.
     last_read: Mutex<Option<(HandoffId, String)>>,
@@ -51,9 +49,8 @@ impl Server {
         cwd: Option<PathBuf>,
         search: Search,
     ) -> anyhow::Result<Self> {
-        let inbox = Inbox::new(&context.home, None)?;
         let (identity, last_read, acks) = Default::default();
-        Ok(Self { context, cwd, search, inbox, identity, last_read, acks })
+        Ok(Self { context, cwd, search, identity, last_read, acks })
     }
 
     async fn identity(&self, peer: &McpClient) -> anyhow::Result<&Identity> {
@@ -101,8 +98,9 @@ impl Server {
         let origin = self.origin(identity, params.cwd.as_deref()).await?;
         let origin =
             origin.context("this server cannot tell where you work; call again with `cwd`")?;
-        let reply_to =
-            params.reply_to.or_else(|| Some(client::handler_parent(identity.name)?.to_string()));
+        let reply_to = params
+            .reply_to
+            .or_else(|| Some(crate::context::handler_parent(identity.name)?.to_string()));
         let edit_target = match params.own_checkout {
             None => EditTarget::Unspecified,
             Some(true) => EditTarget::Recipient,
@@ -144,7 +142,7 @@ impl Server {
             document: params.document,
             origin: Some(origin.map_or(Origin::Service(ServiceOrigin {}), Origin::Agent)),
             kind: kind(params.kind).into(),
-            ..client::answer_to(parent)?
+            ..xfer_client::answer_to(&parent)?
         };
         Ok([transfer(&client, handoff).await?.1])
     }
@@ -158,18 +156,19 @@ impl Server {
         let (identity, client) = (self.identity(peer).await?, self.client().await?);
         let request = ReceiveRequest {
             agent: Some(self.agent(identity).await),
-            doc_dir: self.inbox.doc_dir.clone(),
             reply_to: params.reply_to.unwrap_or_default(),
             ..ReceiveRequest::default()
         };
         let wait = Duration::from_secs(params.wait_seconds.unwrap_or(0).into()).min(WAIT);
-        let Some(mut envelope) = client.receive(request, Instant::now() + wait).await?.pop() else {
+        let inbox = self.context.inbox(identity.name, None)?.through(&client);
+        let Some(xfer_client::Mail { id, envelope }) =
+            inbox.poll(request, Instant::now() + wait).await?.pop()
+        else {
             return Ok(vec![format!("No mail for {}.", identity.name)]);
         };
-        let id = self.inbox.open(&mut envelope)?;
         let document = envelope.handoff.unwrap_or_default().document;
         let page = page(&document, 0, RESULT_BYTES.saturating_sub(envelope.text.len()))?;
-        self.acks.after(call, client, identity.name, id).await;
+        self.acks.after(call, inbox, id).await;
         Ok([envelope.text].into_iter().chain(page).collect())
     }
 
@@ -189,7 +188,7 @@ impl Server {
 
     pub(super) async fn cancel(&self, params: params::Id) -> anyhow::Result<[String; 1]> {
         let id = params.id.parse()?;
-        Ok([views::cancelled(&params.id, self.client().await?.cancel(id).await?)])
+        Ok([views::cancelled(&params.id, self.client().await?.cancel(id, false).await?)])
     }
 
     pub(super) async fn agents(&self, peer: &McpClient) -> anyhow::Result<[String; 1]> {
@@ -222,9 +221,8 @@ async fn transfer(client: &Client, handoff: Handoff) -> anyhow::Result<(HandoffI
     let recipient = handoff.recipient.clone();
     let stamp =
         handoff.workspace().map(|workspace| format!(" It is stamped with {}.", workspace.cwd));
-    let answer = client.send(handoff, Some(WAIT)).await?;
-    let sent = views::sent(&answer.id, &recipient, client::receipt(&answer)?);
-    Ok((answer.id.parse()?, sent + &stamp.unwrap_or_default()))
+    let xfer_client::Sent { id, receipt } = client.send(handoff).await?;
+    Ok((id, views::sent(&id, &recipient, receipt) + &stamp.unwrap_or_default()))
 }
 
 /// A lead that gave each worker a worktree seldom means them all to edit its own.

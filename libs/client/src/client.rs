@@ -1,0 +1,129 @@
+//! The connections to both services, and how long a call may take.
+
+use std::{
+    io,
+    sync::{Arc, atomic::AtomicBool},
+    time::Duration,
+};
+
+use futures_util::{FutureExt, future::BoxFuture};
+use svc_base::{
+    Address,
+    dial::{self, Bearer},
+};
+use tokio::time::Instant;
+use tonic::{service::interceptor::InterceptedService, transport::Channel};
+
+use crate::{Config, Error, Result};
+
+/// Long enough for a pod to restart, and below the minute that MCP clients allow a call.
+const TIMEOUT: Duration = Duration::from_secs(45);
+
+pub(crate) type Authorized = InterceptedService<Channel, Bearer>;
+type StartHub = dyn Fn() -> BoxFuture<'static, io::Result<bool>> + Send + Sync;
+type ReportOutage = dyn Fn(&Error) + Send + Sync;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Service {
+    Sender,
+    Receiver,
+}
+
+pub(crate) struct Connections {
+    config: Config,
+    sender: Channel,
+    receiver: Channel,
+    /// Once a hub has answered, its absence is a restart and not a mistake.
+    pub(crate) was_reached: AtomicBool,
+}
+
+/// Calls a hub. It connects on first use, and its clones share their connections.
+///
+/// A call is retried while a service is away or busy, until its timeout. It fails at once if no
+/// local hub runs at all, or if a setting is wrong.
+#[derive(Clone)]
+pub struct Client {
+    pub(crate) connections: Arc<Connections>,
+    pub(crate) timeout: Duration,
+    pub(crate) deadline: Option<Instant>,
+    pub(crate) retries: bool,
+    pub(crate) start_hub: Option<Arc<StartHub>>,
+    pub(crate) report_outage: Option<Arc<ReportOutage>>,
+}
+
+impl Client {
+    /// Must be called within a Tokio runtime.
+    pub fn new(config: Config) -> Result<Self> {
+        let dial = |to| dial::channel(to, config.ca_file.as_deref()).map_err(Error::config);
+        let (sender, receiver) = (dial(&config.sender)?, dial(&config.receiver)?);
+        Ok(Self {
+            connections: Arc::new(Connections {
+                config,
+                sender,
+                receiver,
+                was_reached: AtomicBool::new(false),
+            }),
+            timeout: TIMEOUT,
+            deadline: None,
+            retries: true,
+            start_hub: None,
+            report_outage: None,
+        })
+    }
+
+    /// A client whose calls each give up after `timeout` without progress, rather than 45 s.
+    /// Waiting for mail or for tasks does not count.
+    #[must_use]
+    pub fn with_timeout(&self, timeout: Duration) -> Self {
+        Self { timeout, ..self.clone() }
+    }
+
+    /// A client whose calls all end by `deadline`, whatever they are doing.
+    #[must_use]
+    pub fn with_deadline(&self, deadline: Instant) -> Self {
+        Self { deadline: Some(deadline), ..self.clone() }
+    }
+
+    /// A client whose calls fail with their first error.
+    #[must_use]
+    pub fn without_retries(&self) -> Self {
+        Self { retries: false, ..self.clone() }
+    }
+
+    /// Runs `start`, once for each call, when nothing listens on the sockets of the local hub.
+    /// It returns whether a hub now listens there.
+    #[must_use]
+    pub fn on_absent_hub<F>(self, start: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = io::Result<bool>> + Send + 'static,
+    {
+        Self { start_hub: Some(Arc::new(move || start().boxed())), ..self }
+    }
+
+    /// Calls `report`, once for each call, when it has been retrying for a second.
+    #[must_use]
+    pub fn on_outage(self, report: impl Fn(&Error) + Send + Sync + 'static) -> Self {
+        Self { report_outage: Some(Arc::new(report)), ..self }
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.connections.config
+    }
+
+    pub(crate) fn address(&self, service: Service) -> &Address {
+        match service {
+            Service::Sender => &self.config().sender,
+            Service::Receiver => &self.config().receiver,
+        }
+    }
+
+    pub(crate) fn channel(&self, service: Service, token: Option<&str>) -> Result<Authorized> {
+        let channel = match service {
+            Service::Sender => &self.connections.sender,
+            Service::Receiver => &self.connections.receiver,
+        };
+        let bearer = token.map(|token| Bearer::new(token.trim())).transpose();
+        let bearer = bearer.map_err(Error::config)?.unwrap_or_default();
+        Ok(InterceptedService::new(channel.clone(), bearer))
+    }
+}

@@ -1,0 +1,143 @@
+//! The calls about agents, and about handoffs that were sent.
+
+use tokio::time::Instant;
+use xfer_proto::{
+    HandoffId, Name, limits,
+    v1::{self, Agent, AgentStatus, HandoffStatus, mailbox_service_client::MailboxServiceClient},
+};
+
+use crate::{Client, Error, Result, client::Service, retry::wait_left};
+
+impl Client {
+    /// Makes a mailbox, or updates its directory entry.
+    pub async fn register(&self, agent: Agent, take_over: bool) -> Result<()> {
+        let agent = Some(agent);
+        self.register_agent(v1::RegisterAgentRequest { agent, take_over, ..Default::default() })
+            .await
+    }
+
+    pub(crate) async fn register_agent(&self, request: v1::RegisterAgentRequest) -> Result<()> {
+        self.ask(request, |mut rpc, r| async move { rpc.register_agent(r).await }).await.map(drop)
+    }
+
+    /// Removes a mailbox. `force` cancels the mail that waits in it.
+    pub async fn remove(&self, name: Name, force: bool) -> Result<()> {
+        let request = v1::RemoveAgentRequest { name: name.to_string(), force };
+        self.ask(request, |mut rpc, r| async move { rpc.remove_agent(r).await }).await.map(drop)
+    }
+
+    /// Every agent, or `only` one.
+    pub async fn agents(&self, only: Option<Name>) -> Result<Vec<AgentStatus>> {
+        let (mut agents, mut page_token) = (Vec::new(), String::new());
+        loop {
+            let name = only.as_deref().unwrap_or_default().to_owned();
+            let request = v1::ListAgentsRequest { page_size: limits::PAGE_SIZE, page_token, name };
+            let page =
+                self.ask(request, |mut rpc, r| async move { rpc.list_agents(r).await }).await?;
+            agents.extend(page.agents);
+            if page.next_page_token.is_empty() {
+                return Ok(agents);
+            }
+            page_token = page.next_page_token;
+        }
+    }
+
+    /// A handoff's status, without its document.
+    pub async fn status(&self, id: HandoffId) -> Result<HandoffStatus> {
+        self.get(v1::GetHandoffRequest { id: id.to_string(), omit_document: true }).await
+    }
+
+    pub async fn status_with_document(&self, id: HandoffId) -> Result<HandoffStatus> {
+        self.get(v1::GetHandoffRequest { id: id.to_string(), omit_document: false }).await
+    }
+
+    pub async fn document(&self, id: HandoffId) -> Result<String> {
+        let handoff = self.status_with_document(id).await?.handoff.unwrap_or_default();
+        Some(handoff.document).filter(|text| !text.is_empty()).ok_or(Error::DocumentGone(id))
+    }
+
+    async fn get(&self, request: v1::GetHandoffRequest) -> Result<HandoffStatus> {
+        let found = self.ask(request, |mut rpc, r| async move { rpc.get_handoff(r).await }).await?;
+        found.status.ok_or(Error::UnknownAnswer)
+    }
+
+    /// The newest `limit` handoffs that pass `filter`, newest first.
+    pub async fn history(
+        &self,
+        filter: v1::ListHandoffsRequest,
+        limit: u32,
+    ) -> Result<Vec<HandoffStatus>> {
+        self.history_while(filter, limit, |_| true).await
+    }
+
+    /// As [`Self::history`], but it also stops before the first that is not `wanted`.
+    pub async fn history_while(
+        &self,
+        mut filter: v1::ListHandoffsRequest,
+        limit: u32,
+        wanted: impl Fn(&HandoffStatus) -> bool,
+    ) -> Result<Vec<HandoffStatus>> {
+        let (mut statuses, mut page_size) = (Vec::new(), limits::DEFAULT_PAGE_SIZE);
+        while statuses.len() < limit as usize {
+            filter.page_size = page_size.min(limit - statuses.len() as u32);
+            let list =
+                self.ask(filter.clone(), |mut rpc, r| async move { rpc.list_handoffs(r).await });
+            let page = list.await?;
+            let whole = statuses.len() + page.statuses.len();
+            statuses.extend(page.statuses.into_iter().take_while(&wanted));
+            if page.next_page_token.is_empty() || statuses.len() < whole {
+                break;
+            }
+            (filter.page_token, page_size) = (page.next_page_token, limits::PAGE_SIZE);
+        }
+        Ok(statuses)
+    }
+
+    /// The handoffs that answer `id` or pass it on, newest first.
+    pub async fn replies(&self, id: HandoffId) -> Result<Vec<HandoffStatus>> {
+        let filter = v1::ListHandoffsRequest { reply_to: id.to_string(), ..Default::default() };
+        self.history(filter, u32::MAX).await
+    }
+
+    /// The tasks from `name` or to it that still need an answer, newest first.
+    pub async fn open_tasks(&self, name: Name) -> Result<Vec<HandoffStatus>> {
+        let party = name.to_string();
+        let filter = v1::ListHandoffsRequest { party, only_open: true, ..Default::default() };
+        self.history(filter, u32::MAX).await
+    }
+
+    /// Returns when one of `ids` is not open, when their sender's count of `arrivals` has risen
+    /// past the one given, or at `until`.
+    pub async fn wait_for_tasks(
+        &self,
+        ids: &[HandoffId],
+        arrivals: u64,
+        until: Instant,
+    ) -> Result<v1::WaitForTasksResponse> {
+        let attempt = |channel| async move {
+            let (ids, wait) = (strings(ids), wait_left(until).try_into().ok());
+            let request = v1::WaitForTasksRequest { ids, wait, arrivals };
+            Ok(MailboxServiceClient::new(channel).wait_for_tasks(request).await?.into_inner())
+        };
+        loop {
+            match self.call(Service::Receiver, &self.timer_for_wait(until), attempt).await {
+                Ok(found)
+                    if found.arrivals == arrivals
+                        && found.statuses.iter().all(|status| status.outcome().is_open())
+                        && Instant::now() < until => {}
+                Err(error) if self.waits_through(&error, until) => {}
+                found => return found,
+            }
+        }
+    }
+
+    /// Withdraws a handoff. With `working`, also a task that has been acked.
+    pub async fn cancel(&self, id: HandoffId, working: bool) -> Result<v1::CancelHandoffResponse> {
+        let request = v1::CancelHandoffRequest { id: id.to_string(), working };
+        self.ask(request, |mut rpc, r| async move { rpc.cancel_handoff(r).await }).await
+    }
+}
+
+pub(crate) fn strings(ids: &[HandoffId]) -> Vec<String> {
+    ids.iter().map(ToString::to_string).collect()
+}
