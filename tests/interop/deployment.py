@@ -4,14 +4,14 @@ import json
 import os
 import subprocess
 
-from processes import PATIENCE, Process, wait_for
+from processes import PATIENCE, Process, binaries, wait_for
 
 
 class Deployment:
-    def __init__(self, binaries, home):
+    def __init__(self, home):
         self.home = home
         self.env = {
-            "PATH": f"{binaries}{os.pathsep}{os.environ['PATH']}",
+            "PATH": f"{binaries()}{os.pathsep}{os.environ['PATH']}",
             "HOME": str(home),
             "XFER_HOME": str(home / "xfer"),
         }
@@ -42,6 +42,14 @@ class Deployment:
     def close(self):
         for process in reversed(self._processes):
             process.stop()
+
+    def checkout(self, name):
+        """Makes a git checkout of the project `name`, on the branch `fix/login`."""
+        folder = self.home / name
+        self.output("git", "init", "--initial-branch=fix/login", folder)
+        identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
+        self.output("git", *identity, "commit", "--allow-empty", "-m", "Start", cwd=folder)
+        return folder
 
     def socket(self, service):
         """Unlike the TCP port, this address outlives a restart."""

@@ -1,4 +1,4 @@
-"""An OpenAI-style chat server on loopback, whose every answer the test gives."""
+"""A model's server on loopback, whose every answer the test gives."""
 
 import json
 import queue
@@ -10,52 +10,102 @@ from processes import PATIENCE
 
 
 class Turn:
-    """One request. The agent stays busy until it is answered."""
+    """One request, in OpenAI's chat format. The agent stays busy until it is answered.
 
-    def __init__(self, request):
-        self.texts = [_text(message) for message in request["messages"]]
+    `texts` has the text of each message. Other formats override `history` and the answers.
+    """
+
+    history = "messages"
+
+    def __init__(self, path, request):
+        self.path, self.request = path, request
         self.answer = queue.Queue()
+        self.texts = [_text_of(message) for message in request.get(self.history, [])]
 
     def times_shown(self, handoff):
         return sum(text.count(f"**Handoff**: `{handoff}`") for text in self.texts)
 
-    def say(self, text):
-        self.answer.put({"delta": {"content": text}, "finish_reason": "stop"})
+    @property
+    def news(self):
+        """What came after the model last spoke: a prompt, a tool's result, a hook's text."""
+        messages = self.request[self.history]
+        spoken = [at for at, message in enumerate(messages) if _is_the_models(message)]
+        return "\n".join(self.texts[max(spoken, default=-1) + 1 :])
 
-    def call(self, tool, **arguments):
+    def fail(self):
+        """Answers with an error that is not worth trying again."""
+        error = {"type": "invalid_request_error", "code": 400, "message": "The mock refused"}
+        self.answer.put((400, "application/json", json.dumps({"error": error})))
+
+    def stream(self, *events, end=""):
+        def encode(event):
+            name = f"event: {event['type']}\n" if "type" in event else ""
+            return f"{name}data: {json.dumps(event)}\n\n"
+
+        self.answer.put((200, "text/event-stream", "".join(map(encode, events)) + end))
+
+    def answer_if_aside(self):
+        """Answers a request that is no part of the conversation, such as for a title."""
+
+    def say(self, text):
+        self._choose({"delta": {"content": text}, "finish_reason": "stop"})
+
+    def call(self, tool, /, **arguments):
         function = {"name": tool, "arguments": json.dumps(arguments)}
         call = {"index": 0, "id": f"call-{len(self.texts)}", "function": function}
-        self.answer.put({"delta": {"tool_calls": [call]}, "finish_reason": "tool_calls"})
+        self._choose({"delta": {"tool_calls": [call]}, "finish_reason": "tool_calls"})
+
+    def _choose(self, choice):
+        chunk = {"object": "chat.completion.chunk", "choices": [{"index": 0, **choice}]}
+        self.stream(chunk, end="data: [DONE]\n\n")
 
 
-def _text(message):
-    content = message.get("content") or ""
-    return content if isinstance(content, str) else "".join(part["text"] for part in content)
+def _is_the_models(message):
+    return message.get("role") in ("assistant", "model") or message.get("type") == "function_call"
+
+
+def _text_of(content):
+    """The text of a message, however its format nests parts and the results of tools."""
+    if isinstance(content, list):
+        return "\n".join(filter(None, map(_text_of, content)))
+    if isinstance(content, dict):
+        keys = ("text", "content", "output", "parts", "functionResponse", "response", "error")
+        return _text_of([content.get(key) for key in keys])
+    return content or ""
 
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        turn = Turn(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-        self.server.turns.put(turn)
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        turn = self.server.format(self.path, request)
+        turn.answer_if_aside()
+        if turn.answer.empty():
+            self.server.turns.put(turn)
         # A test may leave a turn unanswered, and an agent may abort one.
-        with suppress(queue.Empty, ConnectionError):
-            choice = {"index": 0, **turn.answer.get(timeout=PATIENCE)}
-            chunk = json.dumps({"object": "chat.completion.chunk", "choices": [choice]})
-            self.send_response(200)
-            self.send_header("Content-Type", "text/event-stream")
+        with suppress(ConnectionError):
+            status, kind, body = turn.answer.get()
+            self.send_response(status)
+            self.send_header("Content-Type", kind)
             self.end_headers()
-            self.wfile.write(f"data: {chunk}\n\ndata: [DONE]\n\n".encode())
+            self.wfile.write(body.encode())
+
+    def log_message(self, *_):
+        pass
 
 
 class MockModel(ThreadingHTTPServer):
-    def __init__(self):
+    def __init__(self, format=Turn):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.format = format
+        self.url = f"http://127.0.0.1:{self.server_port}"
         self.turns = queue.Queue()
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
 
     def next_turn(self):
-        return self.turns.get(timeout=PATIENCE)
+        try:
+            return self.turns.get(timeout=PATIENCE)
+        except queue.Empty:
+            raise AssertionError(f"the model was not called in {PATIENCE} s") from None
 
     def close(self):
         self.shutdown()

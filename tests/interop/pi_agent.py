@@ -11,7 +11,7 @@ EXTENSION = REPO / "examples/pi"
 class PiAgent:
     def __init__(self, deployment, model, cwd, *args, extension=EXTENSION):
         provider = {
-            "baseUrl": model.url,
+            "baseUrl": f"{model.url}/v1",
             "api": "openai-completions",
             "apiKey": "unused",
             "models": [{"id": "mock"}],

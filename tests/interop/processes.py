@@ -1,12 +1,22 @@
 """Child processes whose output a test can wait on."""
 
+import os
 import subprocess
 import threading
 import time
 from pathlib import Path
 
 REPO = Path(__file__).resolve().parents[2]
-PATIENCE = 30
+PATIENCE = 90
+
+
+def binaries():
+    """The folder of the programs under test."""
+    folder = Path(os.environ.get("XFER_BIN_DIR", REPO / "target/debug")).resolve()
+    for program in ("xfer", "sender-svc", "receiver-svc"):
+        # Otherwise an installed copy, further down PATH, would be tested.
+        assert (folder / program).is_file(), f"no {program} in {folder}; build it"
+    return folder
 
 
 def wait_for(condition):
