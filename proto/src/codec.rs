@@ -2,12 +2,13 @@
 
 use std::marker::PhantomData;
 
-use prost::{Message, bytes::BufMut};
+use prost::{Message, Name, bytes::BufMut};
 use tonic::{
     Status,
-    codec::{BufferSettings, EncodeBuf, Encoder},
+    codec::{BufferSettings, DecodeBuf, Decoder, EncodeBuf, Encoder},
 };
-use tonic_prost::{ProstCodec, ProstDecoder};
+
+use crate::decode;
 
 /// Most calls are small, and most subscribers idle.
 const FIRST_BYTES: usize = 512;
@@ -30,18 +31,18 @@ impl<T, U> Default for Codec<T, U> {
     }
 }
 
-impl<T: Message + 'static, U: Message + Default + 'static> tonic::codec::Codec for Codec<T, U> {
+impl<T: Message + 'static, U: Name + Default + 'static> tonic::codec::Codec for Codec<T, U> {
     type Encode = T;
     type Decode = U;
     type Encoder = Self;
-    type Decoder = ProstDecoder<U>;
+    type Decoder = Self;
 
     fn encoder(&mut self) -> Self {
         Self::default()
     }
 
-    fn decoder(&mut self) -> ProstDecoder<U> {
-        ProstCodec::<T, U>::raw_decoder(settings())
+    fn decoder(&mut self) -> Self {
+        Self::default()
     }
 }
 
@@ -56,6 +57,19 @@ impl<T: Message, U> Encoder for Codec<T, U> {
         }
         message.encode_raw(buffer);
         Ok(())
+    }
+
+    fn buffer_settings(&self) -> BufferSettings {
+        settings()
+    }
+}
+
+impl<T, U: Name + Default> Decoder for Codec<T, U> {
+    type Item = U;
+    type Error = Status;
+
+    fn decode(&mut self, buffer: &mut DecodeBuf<'_>) -> Result<Option<U>, Status> {
+        decode(buffer).map(Some)
     }
 
     fn buffer_settings(&self) -> BufferSettings {

@@ -3,6 +3,7 @@
 mod attachment;
 mod checked;
 mod codec;
+mod decode;
 mod error;
 pub mod limits;
 mod matching;
@@ -15,6 +16,7 @@ mod workspace;
 
 pub use checked::Route;
 pub use codec::Codec;
+pub use decode::decode;
 pub use error::Invalid;
 pub use matching::Matches;
 pub use name::{HandoffId, Name};

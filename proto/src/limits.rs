@@ -9,6 +9,8 @@ const MIB: usize = 1024 * KIB;
 pub const DOCUMENT_BYTES: usize = 3 * MIB;
 /// A request that is still read, so that a 16 MiB document is refused and its stream lives.
 pub const REQUEST_BYTES: usize = 16 * MIB + 64 * KIB;
+/// The values in one request, counting each list entry and its fields. No valid one has as many.
+pub const REQUEST_FIELDS: usize = 16_384;
 /// What a stock gRPC client decodes.
 pub const RESPONSE_BYTES: usize = 4 * MIB;
 

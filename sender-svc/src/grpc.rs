@@ -1,15 +1,20 @@
-//! The `Transfer` handler.
+//! The `Transfer` and `Upload` handlers. Neither reads from a caller until receiver-svc has
+//! accepted its token.
 
 use std::sync::Arc;
 
-use svc_base::{Budget, Drain, dial::Bearer};
+use svc_base::{Drain, Inbound, dial::Bearer};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
-use xfer_proto::v1::{TransferRequest, TransferResponse, transfer_service_server::TransferService};
+use xfer_proto::v1::{
+    TransferRequest, TransferResponse, UploadRequest, UploadResponse,
+    transfer_service_server::TransferService,
+};
 
 use crate::{
-    forward::Forwarder, intake::Intake, metrics::Metrics, stamper::Stamper, upstream::Upstream,
+    forward::Forwarder, intake::Intake, metrics::Metrics, stamper::Stamper, upload::Upload,
+    upstream::Upstream,
 };
 
 /// Answers that one caller may have outstanding or unread before its requests stop being read.
@@ -18,7 +23,6 @@ const ANSWERS: usize = 1024;
 pub(crate) struct Transfers {
     pub(crate) stamper: Arc<Stamper>,
     pub(crate) upstream: Upstream,
-    pub(crate) budget: Budget,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) drain: Drain,
 }
@@ -26,33 +30,45 @@ pub(crate) struct Transfers {
 #[tonic::async_trait]
 impl TransferService for Transfers {
     type TransferStream = ReceiverStream<Result<TransferResponse, Status>>;
-
-    type UploadStream = tonic::codegen::BoxStream<xfer_proto::v1::UploadResponse>;
+    type UploadStream = ReceiverStream<Result<UploadResponse, Status>>;
 
     async fn upload(
         &self,
-        _: Request<Streaming<xfer_proto::v1::UploadRequest>>,
+        request: Request<Streaming<UploadRequest>>,
     ) -> Result<Response<Self::UploadStream>, Status> {
-        Err(Status::unimplemented("Upload"))
+        let upload = Upload {
+            link: self.upstream.link(Bearer::of(&request), self.drain.clone()).await?,
+            stamper: Arc::clone(&self.stamper),
+            metrics: Arc::clone(&self.metrics),
+            inbound: Inbound::of(&request),
+        };
+        let ((responses, unread), drain) = (mpsc::channel(2), self.drain.clone());
+        tokio::spawn(async move {
+            let last = tokio::select! {
+                last = upload.run(&responses) => last,
+                () = drain.started() => Err(Drain::status()),
+                () = responses.closed() => return,
+            };
+            drop(responses.send(last).await);
+        });
+        Ok(Response::new(ReceiverStream::new(unread)))
     }
 
     async fn transfer(
         &self,
         request: Request<Streaming<TransferRequest>>,
     ) -> Result<Response<Self::TransferStream>, Status> {
-        // Nothing is read from the caller until receiver-svc has accepted its token.
         let link = self.upstream.link(Bearer::of(&request), self.drain.clone()).await?;
 
         let (answers, unread) = mpsc::channel(ANSWERS);
-        let (slots, taken) = mpsc::unbounded_channel();
+        let (batches, taken) = mpsc::unbounded_channel();
         let intake = Intake {
             stamper: Arc::clone(&self.stamper),
-            budget: self.budget.clone(),
             metrics: Arc::clone(&self.metrics),
             answers: answers.clone(),
-            slots,
+            batches,
         };
-        let intake = tokio::spawn(intake.run(request.into_inner(), self.drain.clone()));
+        let intake = tokio::spawn(intake.run(Inbound::of(&request), self.drain.clone()));
         let forwarder = Forwarder::new(link, Arc::clone(&self.metrics));
         tokio::spawn(async move {
             let forwarded = tokio::select! {

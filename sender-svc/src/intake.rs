@@ -1,17 +1,32 @@
-//! Reads one caller's requests, stamps them, and gives each its place in the order of answers.
+//! Reads one caller's `Transfer` requests and stamps them, a burst at a time.
 
-use std::sync::Arc;
+use std::{collections::VecDeque, sync::Arc};
 
-use svc_base::{Budget, Bursts, Drain, HANDOFF_LOG, Reservation};
+use prost::bytes::Bytes;
+use svc_base::{Burst, Drain, Inbound, Reservation};
 use tokio::sync::mpsc;
-use tonic::{Status, Streaming};
-use xfer_proto::v1::{Handoff, TransferRequest, TransferResponse};
+use tonic::Status;
+use xfer_proto::{
+    Invalid,
+    v1::{Handoff, TransferRequest, TransferResponse},
+};
 
-use crate::{metrics::Metrics, stamped::Stamped, stamper::Stamper};
+use crate::{metrics::Metrics, stamped, stamper::Stamper};
+
+/// About what a stamp and the facts of a checkout add to a request.
+const STAMP_BYTES: usize = 512;
 
 type Answer = Result<TransferResponse, Status>;
 
-/// One request on its way to being answered.
+/// A burst on its way to being answered.
+pub(crate) struct Batch {
+    /// The handoffs that passed, as gRPC messages end to end.
+    pub(crate) requests: Bytes,
+    /// One for each of the caller's requests, in order.
+    pub(crate) slots: VecDeque<Slot>,
+    _reservation: Reservation,
+}
+
 pub(crate) struct Slot {
     pub(crate) work: Work,
     /// Reserved up front, so that a caller who does not read never holds up the link.
@@ -19,52 +34,70 @@ pub(crate) struct Slot {
 }
 
 pub(crate) enum Work {
-    Forward(Stamped, #[expect(dead_code, reason = "held until the answer comes")] Reservation),
+    /// Its request starts at this offset in the batch's.
+    Forward(usize),
     Refused(TransferResponse),
 }
 
 pub(crate) struct Intake {
     pub(crate) stamper: Arc<Stamper>,
-    pub(crate) budget: Budget,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) answers: mpsc::Sender<Answer>,
-    pub(crate) slots: mpsc::UnboundedSender<Slot>,
+    pub(crate) batches: mpsc::UnboundedSender<Batch>,
 }
 
 impl Intake {
     /// Ends with the status that the caller should get after its last answer.
-    pub(crate) async fn run(
-        self,
-        requests: Streaming<TransferRequest>,
-        drain: Drain,
-    ) -> Result<(), Status> {
+    pub(crate) async fn run(self, inbound: Inbound, drain: Drain) -> Result<(), Status> {
         tokio::select! {
-            read = self.read(Bursts::new(requests)) => read,
+            read = self.read(inbound) => read,
             () = drain.started() => Err(Drain::status()),
         }
     }
 
-    async fn read(&self, mut bursts: Bursts) -> Result<(), Status> {
-        while let Some(burst) = bursts.next(|handoff| handoff).await? {
-            let mut workspaces = self.stamper.workspaces();
-            for mut handoff in burst {
-                let Ok(answer) = self.answers.clone().reserve_owned().await else { return Ok(()) };
-                workspaces.complete(&mut handoff.origin).await;
-                drop(self.slots.send(Slot { work: self.prepare(handoff).await, answer }));
-            }
+    async fn read(&self, inbound: Inbound) -> Result<(), Status> {
+        // Room for the answers comes first, so that a caller who reads none holds no reservation.
+        while self.answers.reserve_many(Burst::MESSAGES).await.is_ok() {
+            let Some(Burst { messages, reservation }) = inbound.next().await? else { break };
+            let (mut requests, mut slots) = (Vec::new(), VecDeque::with_capacity(messages.len()));
+            let stamped = self.stamp(messages, &mut requests, &mut slots).await;
+            let batch = Batch { requests: requests.into(), slots, _reservation: reservation };
+            drop(self.batches.send(batch));
+            stamped?;
         }
         Ok(())
     }
 
-    async fn prepare(&self, mut handoff: Handoff) -> Work {
-        match Stamped::new(&mut handoff) {
-            Ok(stamped) => {
-                let reservation = self.budget.take([stamped.len()]).await;
-                tracing::info!(target: HANDOFF_LOG, id = handoff.id, "forwarded");
-                self.metrics.forwarded.inc();
-                Work::Forward(stamped, reservation)
-            }
-            Err(invalid) => Work::Refused(self.metrics.refused.refuse(&handoff.id, invalid.into())),
+    /// Stops at a message that cannot be decoded. Those before it are still answered.
+    async fn stamp(
+        &self,
+        messages: Vec<Bytes>,
+        requests: &mut Vec<u8>,
+        slots: &mut VecDeque<Slot>,
+    ) -> Result<(), Status> {
+        requests.reserve(messages.iter().map(|message| message.len() + STAMP_BYTES).sum());
+        let mut workspaces = self.stamper.workspaces();
+        for message in messages {
+            let mut handoff =
+                Burst::decode::<TransferRequest>(message)?.handoff.unwrap_or_default();
+            let Ok(answer) = self.answers.clone().try_reserve_owned() else { break };
+            workspaces.complete(&mut handoff.origin).await;
+            let offset = requests.len();
+            let stamped =
+                check_plain(&handoff).and_then(|()| stamped::append(&mut handoff, requests));
+            let work = match self.metrics.count(&handoff.id, stamped) {
+                Ok(()) => Work::Forward(offset),
+                Err(refusal) => Work::Refused(refusal),
+            };
+            slots.push_back(Slot { work, answer });
         }
+        Ok(())
     }
+}
+
+fn check_plain(handoff: &Handoff) -> Result<(), Invalid> {
+    if handoff.attachments.is_empty() {
+        return Ok(());
+    }
+    Err(Invalid::new("attachments", "cannot travel by Transfer; send this handoff with Upload"))
 }

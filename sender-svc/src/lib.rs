@@ -8,18 +8,16 @@ mod intake;
 mod metrics;
 mod stamped;
 mod stamper;
+mod upload;
 mod upstream;
 
 use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Context, ensure};
-use svc_base::{Address, Bound, Budget, Drain, Home, ListenArgs, SENDER_PORT};
+use svc_base::{Address, Bound, Drain, Home, ListenArgs, SENDER_PORT};
 use tonic::service::Routes;
 use xfer_checkout::Machine;
-use xfer_proto::{
-    limits,
-    v1::transfer_service_server::{SERVICE_NAME, TransferServiceServer},
-};
+use xfer_proto::v1::transfer_service_server::{SERVICE_NAME, TransferServiceServer};
 
 use crate::{grpc::Transfers, metrics::Metrics, stamper::Stamper, upstream::Upstream};
 
@@ -78,12 +76,10 @@ impl Sender {
         let transfers = Transfers {
             stamper: Arc::new(self.stamper),
             upstream: self.upstream,
-            budget: Budget::default(),
             metrics: Arc::clone(&metrics),
             drain: drain.clone(),
         };
-        let server =
-            TransferServiceServer::new(transfers).max_decoding_message_size(limits::REQUEST_BYTES);
+        let server = TransferServiceServer::new(transfers);
         self.bound.serve(Routes::new(server), &[SERVICE_NAME], metrics, drain).await
     }
 }

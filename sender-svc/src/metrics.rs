@@ -1,13 +1,14 @@
 //! The metrics of sender-svc.
 
 use prometheus_client::{metrics::counter::Counter, registry::Registry};
-use svc_base::{Probe, RefusalCounter};
+use svc_base::{HANDOFF_LOG, Probe, RefusalCounter};
+use xfer_proto::{Invalid, v1::TransferResponse};
 
 pub(crate) struct Metrics {
     registry: Registry,
-    pub(crate) forwarded: Counter,
+    forwarded: Counter,
     pub(crate) resent: Counter,
-    pub(crate) refused: RefusalCounter,
+    refused: RefusalCounter,
 }
 
 impl Metrics {
@@ -18,6 +19,18 @@ impl Metrics {
         registry.register("resent", "Handoffs sent again after a broken stream", resent.clone());
         let refused = RefusalCounter::register(&mut registry);
         Self { registry, forwarded, resent, refused }
+    }
+
+    /// Counts and logs how the stamping of the handoff `id` went. A failure becomes its answer.
+    pub(crate) fn count(
+        &self,
+        id: &str,
+        stamped: Result<(), Invalid>,
+    ) -> Result<(), TransferResponse> {
+        stamped.map_err(|invalid| self.refused.refuse(id, invalid.into()))?;
+        tracing::info!(target: HANDOFF_LOG, id, "forwarded");
+        self.forwarded.inc();
+        Ok(())
     }
 }
 

@@ -1,45 +1,42 @@
-//! A handoff that is ready to forward.
+//! Stamps a handoff and encodes it as a request to receiver-svc.
 
 use prost::{
     Message,
-    bytes::Bytes,
-    encoding::{WireType, encode_key, encode_varint},
+    encoding::{WireType, encode_key, encode_varint, encoded_len_varint},
 };
 use xfer_proto::{Invalid, stamp, v1::Handoff};
 
+/// The same in `TransferRequest` and `UploadRequest`.
+const HANDOFF_FIELD: u32 = 1;
 const DOCUMENT_FIELD: u32 = 5;
-/// A field's key and length.
-const FRAMING_BYTES: usize = 6;
 
-/// An encoded `Handoff`. Sending it again after a broken stream needs no copy.
-#[derive(Clone)]
-pub(crate) struct Stamped(Bytes);
+/// Checks `handoff` and takes its document. Appends a gRPC message that holds it to `requests`,
+/// with the one stamp that its origin calls for.
+pub(crate) fn append(handoff: &mut Handoff, requests: &mut Vec<u8>) -> Result<(), Invalid> {
+    handoff.check()?;
+    let line = handoff.workspace().map(stamp::line).unwrap_or_default();
+    let document = std::mem::take(&mut handoff.document);
+    let body = stamp::strip(&document);
 
-impl Stamped {
-    /// Checks `handoff`, and takes its document, leaving on it the one stamp that its origin calls for.
-    pub(crate) fn new(handoff: &mut Handoff) -> Result<Self, Invalid> {
-        handoff.check()?;
-        let line = handoff.workspace().map(stamp::line).unwrap_or_default();
-        let document = std::mem::take(&mut handoff.document);
-        let body = stamp::strip(&document);
+    let document_bytes = line.len() + body.len();
+    let handoff_bytes = handoff.encoded_len() + field_bytes(document_bytes);
+    requests.reserve(svc_base::PREFIX_BYTES + field_bytes(handoff_bytes));
+    svc_base::put_prefix(requests, field_bytes(handoff_bytes));
+    start_field(HANDOFF_FIELD, handoff_bytes, requests);
+    handoff.encode_raw(requests);
+    // Written in two parts, so that the document is copied once.
+    start_field(DOCUMENT_FIELD, document_bytes, requests);
+    requests.extend_from_slice(line.as_bytes());
+    requests.extend_from_slice(body.as_bytes());
+    Ok(())
+}
 
-        let mut encoded =
-            Vec::with_capacity(handoff.encoded_len() + FRAMING_BYTES + line.len() + body.len());
-        handoff.encode_raw(&mut encoded);
-        // Written in two parts, so that the document is copied once.
-        encode_key(DOCUMENT_FIELD, WireType::LengthDelimited, &mut encoded);
-        encode_varint((line.len() + body.len()) as u64, &mut encoded);
-        encoded.extend_from_slice(line.as_bytes());
-        encoded.extend_from_slice(body.as_bytes());
-        Ok(Self(encoded.into()))
-    }
+fn start_field(number: u32, length: usize, buffer: &mut Vec<u8>) {
+    encode_key(number, WireType::LengthDelimited, buffer);
+    encode_varint(length as u64, buffer);
+}
 
-    pub(crate) fn len(&self) -> usize {
-        self.0.len()
-    }
-
-    /// prost writes `Bytes` as a message with those bytes in field 1, which is a `TransferRequest`.
-    pub(crate) fn request(&self) -> Bytes {
-        self.0.clone()
-    }
+/// The size of a field that holds `length` bytes, with its key and its length.
+fn field_bytes(length: usize) -> usize {
+    1 + encoded_len_varint(length as u64) + length
 }

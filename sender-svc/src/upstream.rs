@@ -1,7 +1,9 @@
-//! One caller's `Transfer` stream to receiver-svc, opened again when it breaks.
+//! One caller's stream to receiver-svc, opened again when it breaks.
 
 use std::{path::Path, time::Duration};
 
+use http_body::Frame;
+use http_body_util::StreamBody;
 use prost::bytes::Bytes;
 use svc_base::{
     Address, Drain,
@@ -9,18 +11,32 @@ use svc_base::{
     retry::{self, Backoff},
 };
 use tokio::{sync::mpsc, time::Instant};
-use tokio_stream::wrappers::UnboundedReceiverStream;
+use tokio_stream::{StreamExt, wrappers::UnboundedReceiverStream};
 use tonic::{
-    Request, Status, Streaming, client::Grpc, codegen::http::uri::PathAndQuery,
+    Status, Streaming, body::Body, codegen::http, metadata::GRPC_CONTENT_TYPE,
     service::interceptor::InterceptedService, transport::Channel,
 };
-use xfer_proto::{Codec, v1::TransferResponse};
+use tower::ServiceExt;
+use xfer_proto::{
+    Codec,
+    v1::{TransferResponse, UploadResponse},
+};
 
-use crate::stamped::Stamped;
-
-const TRANSFER: &str = "/xfer.v1.TransferService/Transfer";
 /// Long enough for a pod to restart.
 const PATIENCE: Duration = Duration::from_secs(30);
+
+/// The response type of an RPC that is passed on.
+pub(crate) trait Answer: prost::Name + Default + 'static {
+    const PATH: &str;
+}
+
+impl Answer for TransferResponse {
+    const PATH: &str = "/xfer.v1.TransferService/Transfer";
+}
+
+impl Answer for UploadResponse {
+    const PATH: &str = "/xfer.v1.TransferService/Upload";
+}
 
 #[derive(Clone)]
 pub(crate) struct Upstream {
@@ -28,15 +44,15 @@ pub(crate) struct Upstream {
     channel: Channel,
 }
 
-pub(crate) struct Link {
+pub(crate) struct Link<T> {
     opener: Opener,
-    stream: Stream,
+    stream: Stream<T>,
 }
 
-struct Stream {
-    /// Bounded by the budget that each handoff in it holds.
+struct Stream<T> {
+    /// Bounded by the memory that is reserved for each request in it.
     requests: mpsc::UnboundedSender<Bytes>,
-    answers: Streaming<TransferResponse>,
+    answers: Streaming<T>,
 }
 
 struct Opener {
@@ -57,7 +73,11 @@ impl Upstream {
     }
 
     /// Returns once receiver-svc has accepted `bearer`.
-    pub(crate) async fn link(&self, bearer: Bearer, drain: Drain) -> Result<Link, Status> {
+    pub(crate) async fn link<T: Answer>(
+        &self,
+        bearer: Bearer,
+        drain: Drain,
+    ) -> Result<Link<T>, Status> {
         let mut opener = Opener { upstream: self.clone(), bearer, drain, outage: None };
         let stream = match opener.open_by(Instant::now() + PATIENCE).await {
             Ok(stream) => stream,
@@ -68,17 +88,22 @@ impl Upstream {
     }
 }
 
-impl Link {
-    /// A stream that has broken shows in [`Self::answer`].
-    pub(crate) fn send(&self, handoff: &Stamped) {
-        drop(self.stream.requests.send(handoff.request()));
+impl<T: Answer> Link<T> {
+    /// Sends whole gRPC messages. A stream that has broken shows in [`Self::answer`].
+    pub(crate) fn send(&self, requests: Bytes) {
+        drop(self.stream.requests.send(requests));
     }
 
-    pub(crate) async fn answer(&mut self) -> Result<TransferResponse, Status> {
+    pub(crate) async fn answer(&mut self) -> Result<T, Status> {
         let answer = self.stream.answers.message().await?;
         let answer = answer.ok_or_else(|| Status::unavailable("it ended the stream"))?;
         self.opener.outage = None;
         Ok(answer)
+    }
+
+    /// The two directions of the stream, for a call that does not outlive it.
+    pub(crate) fn split(self) -> (mpsc::UnboundedSender<Bytes>, Streaming<T>) {
+        (self.stream.requests, self.stream.answers)
     }
 
     /// While handoffs wait, only an answer ends an outage: a receiver whose store is down still
@@ -97,7 +122,7 @@ impl Link {
 }
 
 impl Opener {
-    async fn persist(&mut self, mut cause: Status) -> Result<Stream, Status> {
+    async fn persist<T: Answer>(&mut self, mut cause: Status) -> Result<Stream<T>, Status> {
         while retry::is_transient(&cause) {
             let why = dial::explain(&self.upstream.address, &cause);
             let outage = self.outage.get_or_insert_with(|| {
@@ -124,19 +149,29 @@ impl Opener {
         Err(cause)
     }
 
-    async fn open_by(&mut self, deadline: Instant) -> Result<Stream, Status> {
+    async fn open_by<T: Answer>(&mut self, deadline: Instant) -> Result<Stream<T>, Status> {
         let (requests, outgoing) = mpsc::unbounded_channel();
-        let channel = self.upstream.channel.clone();
-        let mut client = Grpc::new(InterceptedService::new(channel, self.bearer.clone()));
-        // The generated client cannot send a request that is already encoded.
-        let opening = async {
-            client.ready().await.map_err(|error| Status::from_error(error.into()))?;
-            let requests = Request::new(UnboundedReceiverStream::new(outgoing));
-            let codec = Codec::<Bytes, _>::default();
-            client.streaming(requests, PathAndQuery::from_static(TRANSFER), codec).await
-        };
-        let opened = tokio::time::timeout_at(deadline, opening).await;
-        let answers = opened.map_err(|_| Status::unavailable("it does not answer"))??.into_inner();
-        Ok(Stream { requests, answers })
+        // tonic's client would copy requests that are already encoded into a buffer that it keeps.
+        let frames =
+            UnboundedReceiverStream::new(outgoing).map(|r| Ok::<_, Status>(Frame::data(r)));
+        let request = http::Request::post(T::PATH)
+            .header(http::header::CONTENT_TYPE, GRPC_CONTENT_TYPE)
+            .header(http::header::TE, "trailers")
+            .body(Body::new(StreamBody::new(frames)))
+            .expect("the path and headers are valid");
+        let client = InterceptedService::new(self.upstream.channel.clone(), self.bearer.clone());
+        let response = tokio::time::timeout_at(deadline, client.oneshot(request))
+            .await
+            .map_err(|_| Status::unavailable("it does not answer"))?
+            .map_err(|error| Status::from_error(error.into()))?;
+        if let Some(refusal) = Status::from_header_map(response.headers()) {
+            return Err(refusal);
+        }
+        let (head, body) = response.into_parts();
+        let decoder = Codec::<(), T>::default();
+        Ok(Stream {
+            requests,
+            answers: Streaming::new_response(decoder, body, head.status, None, None),
+        })
     }
 }

@@ -1,15 +1,16 @@
-//! The HTTP/2 settings of both ends of a connection.
+//! The HTTP/2 settings of a client, and those that a server shares.
 
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite};
 use tonic::transport::Endpoint;
 
-/// What one stream may have in transit, and so what an unread one costs in memory.
-pub(crate) const STREAM_WINDOW: u32 = 2 << 20;
+/// What one response may have in transit, and so what an unread one costs a client in memory.
+const STREAM_WINDOW: u32 = 2 << 20;
 /// Well above a stream's, so that a few unread streams do not stall their connection.
-pub(crate) const CONNECTION_WINDOW: u32 = 16 << 20;
-pub(crate) const FRAME_BYTES: u32 = 1 << 20;
+const CONNECTION_WINDOW: u32 = 16 << 20;
+/// Each connection buffers a whole frame. Smaller ones would take more writes.
+pub(crate) const FRAME_BYTES: u32 = 128 << 10;
 
 /// Longer than a heartbeat, so that a healthy subscription needs no pings.
 const CLIENT_PING: Duration = Duration::from_secs(20);

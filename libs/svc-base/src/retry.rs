@@ -5,9 +5,20 @@ use std::time::Duration;
 use backon::{BackoffBuilder, ExponentialBuilder};
 use tonic::{Code, Status};
 
-/// Whether `status` reports a broken connection or a service that is briefly away.
+/// gRPC's own way for a server to say that a call is worth retrying, and how soon.
+const PUSHBACK: &str = "grpc-retry-pushback-ms";
+
+/// What a call ends with when a service is short of memory for the reason `why`.
+pub fn busy(why: &str) -> Status {
+    let mut status = Status::resource_exhausted(format!("the service is busy: {why}; try again"));
+    status.metadata_mut().insert(PUSHBACK, 500.into());
+    status
+}
+
+/// Whether `status` reports a broken connection, or a service that is busy or briefly away.
 pub fn is_transient(status: &Status) -> bool {
     matches!(status.code(), Code::Unavailable | Code::Internal | Code::Unknown | Code::Cancelled)
+        || status.metadata().contains_key(PUSHBACK)
         // Only the transport gives a status a source; a service's own verdict has none.
         || std::error::Error::source(status).is_some()
 }

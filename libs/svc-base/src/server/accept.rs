@@ -1,50 +1,75 @@
-//! Turns a listener into connections that are ready for HTTP/2.
+//! Turns listeners into a bounded number of connections that are ready for HTTP/2.
 
-use std::{
-    io::{self, IoSlice},
-    pin::Pin,
-    sync::Arc,
-    task::{Context, Poll},
-    time::Duration,
+use std::{io, sync::Arc, time::Duration};
+
+use tokio::sync::{Semaphore, mpsc};
+
+use super::{
+    connection::{Closer, Connection, Peer},
+    identity::Identity,
+    listener::Listener,
 };
-
-use tokio::{
-    io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf},
-    sync::mpsc,
-};
-use tonic::transport::server::Connected;
-
-use super::{identity::Identity, listener::Listener};
 use crate::{Drain, http2::Transport};
 
 /// Keepalive starts only after the greeting, so a client that sends none needs its own limit.
 const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
-const HTTP2_PREFACE: &[u8; 24] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 /// Keeps a process that is out of file descriptors from spinning.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+/// Connections past the limit that stay open for a moment, so that their calls get a clear error.
+const OVER_LIMIT: usize = 256;
+const OVER_LIMIT_TIME: Duration = Duration::from_secs(2);
 
-/// Accepts until the drain starts. Each greeting has its own task, so a slow one delays no other.
-pub(crate) async fn accept(listener: Listener, ready: mpsc::Sender<Connection>, drain: Drain) {
-    loop {
-        let accepted = tokio::select! {
-            accepted = accept_one(&listener) => accepted,
-            () = drain.started() => return,
+/// Shared by all the listeners of a service.
+#[derive(Clone)]
+pub(super) struct Acceptor {
+    places: Arc<Semaphore>,
+    over_limit: Arc<Semaphore>,
+    ready: mpsc::Sender<Connection>,
+}
+
+impl Acceptor {
+    pub(super) fn new(max_connections: u32, ready: mpsc::Sender<Connection>) -> Self {
+        let places = Arc::new(Semaphore::new(max_connections as usize));
+        Self { places, over_limit: Arc::new(Semaphore::new(OVER_LIMIT)), ready }
+    }
+
+    /// Accepts until the drain starts. Each greeting has its own task, so a slow one delays no other.
+    pub(super) async fn run(self, listener: Listener, drain: Drain) {
+        loop {
+            let accepted = tokio::select! {
+                accepted = accept_one(&listener) => accepted,
+                () = drain.started() => return,
+            };
+            match accepted {
+                Ok((transport, identity)) => {
+                    drop(tokio::spawn(self.clone().greet(transport, identity)))
+                }
+                Err(error) => {
+                    tracing::warn!(%error, "cannot accept a connection");
+                    tokio::time::sleep(ACCEPT_PAUSE).await;
+                }
+            }
+        }
+    }
+
+    async fn greet(self, mut transport: Box<dyn Transport>, identity: Option<Arc<Identity>>) {
+        let place = self.places.try_acquire_owned();
+        let (is_over_limit, closer) = (place.is_err(), Closer::default());
+        let Ok(place) = place.or_else(|_| self.over_limit.try_acquire_owned()) else { return };
+        let greeting = async {
+            if let Some(identity) = identity {
+                transport = Box::new(identity.current().accept(transport).await?);
+            }
+            Connection::open(transport, Peer { is_over_limit, closer: closer.clone() }, place).await
         };
-        match accepted {
-            Ok((transport, identity)) => {
-                let ready = ready.clone();
-                tokio::spawn(async move {
-                    match tokio::time::timeout(GREETING_TIMEOUT, greet(transport, identity)).await {
-                        Ok(Ok(connection)) => drop(ready.send(connection).await),
-                        Ok(Err(error)) => tracing::debug!(%error, "dropped a connection"),
-                        Err(_) => tracing::debug!("dropped a silent connection"),
-                    }
-                });
-            }
-            Err(error) => {
-                tracing::warn!(%error, "cannot accept a connection");
-                tokio::time::sleep(ACCEPT_PAUSE).await;
-            }
+        match tokio::time::timeout(GREETING_TIMEOUT, greeting).await {
+            Ok(Ok(connection)) => drop(self.ready.send(connection).await),
+            Ok(Err(error)) => tracing::debug!(%error, "dropped a connection"),
+            Err(_) => tracing::debug!("dropped a silent connection"),
+        }
+        if is_over_limit {
+            tokio::time::sleep(OVER_LIMIT_TIME).await;
+            closer.close();
         }
     }
 }
@@ -59,76 +84,5 @@ async fn accept_one(
             stream.set_nodelay(true)?;
             Ok((Box::new(stream), identity.clone()))
         }
-    }
-}
-
-async fn greet(
-    mut transport: Box<dyn Transport>,
-    identity: Option<Arc<Identity>>,
-) -> io::Result<Connection> {
-    if let Some(identity) = identity {
-        transport = Box::new(identity.current().accept(transport).await?);
-    }
-    let mut preface = [0; HTTP2_PREFACE.len()];
-    transport.read_exact(&mut preface).await?;
-    if preface != *HTTP2_PREFACE {
-        return Err(io::Error::other("the client does not speak HTTP/2"));
-    }
-    Ok(Connection { unread: HTTP2_PREFACE, transport })
-}
-
-/// A connection whose HTTP/2 preface has arrived, and is played again to the server.
-pub(crate) struct Connection {
-    unread: &'static [u8],
-    transport: Box<dyn Transport>,
-}
-
-impl Connected for Connection {
-    type ConnectInfo = ();
-
-    fn connect_info(&self) {}
-}
-
-impl AsyncRead for Connection {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buf: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        if self.unread.is_empty() {
-            Pin::new(&mut self.transport).poll_read(cx, buf)
-        } else {
-            Pin::new(&mut self.unread).poll_read(cx, buf)
-        }
-    }
-}
-
-impl AsyncWrite for Connection {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buf: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.transport).poll_write(cx, buf)
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        bufs: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.transport).poll_write_vectored(cx, bufs)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        self.transport.is_write_vectored()
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.transport).poll_flush(cx)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.transport).poll_shutdown(cx)
     }
 }

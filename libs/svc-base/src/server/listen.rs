@@ -37,9 +37,16 @@ pub struct ListenArgs {
     #[arg(long, env = "XFER_DRAIN_TIMEOUT", value_name = "DURATION", default_value = DRAIN_TIMEOUT)]
     #[arg(value_parser = humantime::parse_duration)]
     pub drain_timeout: Duration,
+
+    /// How many connections may be open at once. Twice as many calls may be
+    #[arg(long, env = "XFER_MAX_CONNECTIONS", value_name = "N", default_value_t = MAX_CONNECTIONS)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    pub max_connections: u32,
 }
 
 const DRAIN_TIMEOUT: &str = "10s";
+/// Room for 10,000 subscribers with a connection each, and for the commands that they run.
+const MAX_CONNECTIONS: u32 = 12_000;
 
 impl ListenArgs {
     /// Plain listeners on `addresses`, whatever the environment says.
@@ -51,6 +58,7 @@ impl ListenArgs {
             plaintext: false,
             ops_listen: None,
             drain_timeout: humantime::parse_duration(DRAIN_TIMEOUT).unwrap_or_default(),
+            max_connections: MAX_CONNECTIONS,
         }
     }
 
@@ -98,6 +106,11 @@ impl ListenArgs {
             Some(address) => Some(bind_tcp(address).await?),
             None => None,
         };
-        Ok(Bound { listeners, ops, drain_timeout: self.drain_timeout })
+        Ok(Bound {
+            listeners,
+            ops,
+            drain_timeout: self.drain_timeout,
+            max_connections: self.max_connections,
+        })
     }
 }

@@ -1,6 +1,6 @@
 //! The HTTP endpoints that Kubernetes and Prometheus call.
 
-use std::sync::Arc;
+use std::{io, sync::Arc, thread};
 
 use axum::{
     Router,
@@ -14,7 +14,11 @@ use prometheus_client::{
     metrics::{counter::Counter, family::Family},
     registry::Registry,
 };
-use tokio::net::TcpListener;
+use tokio::{
+    net::TcpListener,
+    runtime::{Builder, Handle},
+};
+use tokio_util::sync::{CancellationToken, DropGuard};
 use xfer_proto::v1::{Refusal, RefusalReason, TransferResponse};
 
 use super::logs::HANDOFF_LOG;
@@ -62,20 +66,40 @@ impl RefusalCounter {
     }
 }
 
-type Shared = State<(Arc<dyn Probe>, Drain)>;
+#[derive(Clone)]
+struct Service {
+    probe: Arc<dyn Probe>,
+    drain: Drain,
+    runtime: Handle,
+}
 
-pub(crate) async fn serve(listener: TcpListener, probe: Arc<dyn Probe>, drain: Drain) {
+/// Serves until the guard is dropped, on a thread of its own, so that probes answer under any load.
+pub(super) fn start(
+    listener: TcpListener,
+    probe: Arc<dyn Probe>,
+    drain: Drain,
+) -> io::Result<DropGuard> {
+    tracing::info!(address = %listener.local_addr()?, "serving probes and metrics");
     let routes = Router::new()
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(readiness))
         .route("/metrics", get(metrics))
-        .with_state((probe, drain));
-    if let Err(error) = axum::serve(listener, routes).await {
-        tracing::error!(%error, "the ops listener failed");
-    }
+        .with_state(Service { probe, drain, runtime: Handle::current() });
+    let (listener, stop) = (listener.into_std()?, CancellationToken::new());
+    let serving = stop.clone().run_until_cancelled_owned(async {
+        axum::serve(TcpListener::from_std(listener)?, routes).await
+    });
+    thread::Builder::new().name("probes".to_owned()).spawn(|| {
+        let runtime = Builder::new_current_thread().enable_all().build();
+        if let Err(error) = runtime.and_then(|runtime| runtime.block_on(serving).unwrap_or(Ok(())))
+        {
+            tracing::error!(%error, "the ops listener failed");
+        }
+    })?;
+    Ok(stop.drop_guard())
 }
 
-async fn readiness(State((probe, drain)): Shared) -> impl IntoResponse {
+async fn readiness(State(Service { probe, drain, .. }): State<Service>) -> impl IntoResponse {
     match (drain.has_started(), probe.is_ready()) {
         (true, _) => (StatusCode::SERVICE_UNAVAILABLE, "draining\n"),
         (false, false) => (StatusCode::SERVICE_UNAVAILABLE, "not ready; see the log\n"),
@@ -83,8 +107,14 @@ async fn readiness(State((probe, drain)): Shared) -> impl IntoResponse {
     }
 }
 
-async fn metrics(State((probe, _)): Shared) -> Result<impl IntoResponse, StatusCode> {
-    let mut text = String::new();
-    encode(&mut text, probe.metrics().await).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+/// Gauges may need the store, so they are read on the service's own runtime.
+async fn metrics(
+    State(Service { probe, runtime, .. }): State<Service>,
+) -> Result<impl IntoResponse, StatusCode> {
+    let encoding = runtime.spawn(async move {
+        let mut text = String::new();
+        encode(&mut text, probe.metrics().await).ok().map(|()| text)
+    });
+    let text = encoding.await.ok().flatten().ok_or(StatusCode::INTERNAL_SERVER_ERROR)?;
     Ok(([(CONTENT_TYPE, PROMETHEUS_TEXT)], text))
 }

@@ -8,20 +8,26 @@ use tonic::{service::Routes, transport::Server};
 use tonic_health::{ServingStatus, server::HealthReporter};
 
 use super::{
-    accept,
+    accept::Acceptor,
     listener::Listener,
+    load,
     ops::{self, Probe},
 };
 use crate::{
     Address, Drain,
-    http2::{CONNECTION_WINDOW, FRAME_BYTES, PING_TIMEOUT, STREAM_WINDOW},
+    http2::{FRAME_BYTES, PING_TIMEOUT},
 };
 
+/// What one call may have in transit, and so what it costs in memory while it is held back.
+const STREAM_WINDOW: u32 = 512 << 10;
+/// No limit in effect, so that calls which are held back never stall others on their connection.
+const CONNECTION_WINDOW: u32 = 1 << 30;
 /// sender-svc carries all its callers over one connection.
 const STREAMS: u32 = 16_384;
 
 /// With [`PING_TIMEOUT`], frees the name of a silent subscriber within 45 s.
 const SERVER_PING: Duration = Duration::from_secs(30);
+const COLLECT_INTERVAL: Duration = Duration::from_secs(5);
 const HEALTH_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The listeners of one service, bound but not yet serving.
@@ -29,6 +35,7 @@ pub struct Bound {
     pub(crate) listeners: Vec<Listener>,
     pub(crate) ops: Option<TcpListener>,
     pub(crate) drain_timeout: Duration,
+    pub(crate) max_connections: u32,
 }
 
 impl Bound {
@@ -53,19 +60,19 @@ impl Bound {
         // Dropping the set stops whatever is left in it.
         let mut tasks = JoinSet::new();
         tasks.spawn(report_health(reporter, services, Arc::clone(&probe), drain.clone()));
-        if let Some(listener) = self.ops {
-            tracing::info!(address = %listener.local_addr()?, "serving probes and metrics");
-            tasks.spawn(ops::serve(listener, probe, drain.clone()));
-        }
+        tasks.spawn(return_freed_memory());
+        let _ops =
+            self.ops.map(|listener| ops::start(listener, probe, drain.clone())).transpose()?;
         let (ready, connections) = mpsc::channel(64);
+        let acceptor = Acceptor::new(self.max_connections, ready);
         for listener in self.listeners {
             tracing::info!(address = %listener.address()?, "listening");
-            tasks.spawn(accept::accept(listener, ready.clone(), drain.clone()));
+            tasks.spawn(acceptor.clone().run(listener, drain.clone()));
         }
 
         let connections = ReceiverStream::new(connections).map(Ok::<_, Infallible>);
         let serving = http2_server()
-            .add_routes(routes)
+            .add_routes(load::guard(routes, self.max_connections))
             .serve_with_incoming_shutdown(connections, drain.started());
         let deadline = async {
             drain.started().await;
@@ -96,6 +103,15 @@ fn reflection(services: &[&str]) -> tonic_reflection::server::Builder<'static> {
         .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
         .with_service_name(tonic_health::pb::health_server::SERVICE_NAME);
     services.iter().fold(builder, |builder, service| builder.with_service_name(*service))
+}
+
+/// The allocator gives memory back to the system only while it is in use, so an idle service would
+/// keep what a burst took.
+async fn return_freed_memory() {
+    loop {
+        tokio::time::sleep(COLLECT_INTERVAL).await;
+        mimalloc::collect(false);
+    }
 }
 
 async fn report_health(

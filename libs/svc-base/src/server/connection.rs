@@ -1,0 +1,134 @@
+//! An accepted connection, as the HTTP/2 server sees it.
+
+use std::{
+    io::{self, IoSlice},
+    pin::Pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    task::{Context, Poll},
+};
+
+use futures_util::task::AtomicWaker;
+use tokio::{
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf},
+    sync::OwnedSemaphorePermit,
+};
+use tonic::transport::server::Connected;
+
+use crate::http2::Transport;
+
+const HTTP2_PREFACE: &[u8; 24] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
+
+/// A connection whose HTTP/2 preface has arrived, and is played again to the server.
+pub(super) struct Connection {
+    unread: &'static [u8],
+    transport: Box<dyn Transport>,
+    peer: Peer,
+    _place: OwnedSemaphorePermit,
+}
+
+/// What each call knows of its connection.
+#[derive(Clone)]
+pub(super) struct Peer {
+    /// It was accepted only to be told that there are too many connections.
+    pub(super) is_over_limit: bool,
+    pub(super) closer: Closer,
+}
+
+/// Closes a connection from outside its task.
+#[derive(Clone, Default)]
+pub(super) struct Closer(Arc<Closing>);
+
+#[derive(Default)]
+struct Closing {
+    is_closed: AtomicBool,
+    task: AtomicWaker,
+}
+
+impl Closer {
+    pub(super) fn close(&self) {
+        self.0.is_closed.store(true, Ordering::Release);
+        self.0.task.wake();
+    }
+
+    fn check(&self, cx: &Context<'_>) -> io::Result<()> {
+        self.0.task.register(cx.waker());
+        if self.0.is_closed.load(Ordering::Acquire) {
+            return Err(io::ErrorKind::ConnectionAborted.into());
+        }
+        Ok(())
+    }
+}
+
+impl Connection {
+    /// Waits for the preface. The connection holds `place` until it closes.
+    pub(super) async fn open(
+        mut transport: Box<dyn Transport>,
+        peer: Peer,
+        place: OwnedSemaphorePermit,
+    ) -> io::Result<Self> {
+        let mut preface = [0; HTTP2_PREFACE.len()];
+        transport.read_exact(&mut preface).await?;
+        if preface != *HTTP2_PREFACE {
+            return Err(io::Error::other("the client does not speak HTTP/2"));
+        }
+        Ok(Self { unread: HTTP2_PREFACE, transport, peer, _place: place })
+    }
+}
+
+impl Connected for Connection {
+    type ConnectInfo = Peer;
+
+    fn connect_info(&self) -> Peer {
+        self.peer.clone()
+    }
+}
+
+impl AsyncRead for Connection {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        self.peer.closer.check(cx)?;
+        if self.unread.is_empty() {
+            Pin::new(&mut self.transport).poll_read(cx, buf)
+        } else {
+            Pin::new(&mut self.unread).poll_read(cx, buf)
+        }
+    }
+}
+
+impl AsyncWrite for Connection {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        self.peer.closer.check(cx)?;
+        Pin::new(&mut self.transport).poll_write(cx, buf)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bufs: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        self.peer.closer.check(cx)?;
+        Pin::new(&mut self.transport).poll_write_vectored(cx, bufs)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.transport.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.transport).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.transport).poll_shutdown(cx)
+    }
+}
