@@ -43,7 +43,16 @@ pub struct MailArgs {
 
     /// The size at which the SQLite store gives up finished documents, then refuses mail
     #[arg(long, env = "XFER_MAX_STORE_BYTES", value_name = "SIZE", default_value = "16GiB")]
-    pub(crate) max_store_bytes: ByteSize,
+    max_store_bytes: ByteSize,
+
+    /// How much unfinished mail and how large agents one token may have in the store, unless it
+    /// covers every name [default: a quarter of --max-store-bytes]
+    #[arg(long, env = "XFER_MAX_TOKEN_BYTES", value_name = "SIZE")]
+    max_token_bytes: Option<ByteSize>,
+
+    /// How many mailboxes such a token may have
+    #[arg(long, env = "XFER_MAX_TOKEN_MAILBOXES", value_name = "COUNT", default_value_t = 10_000)]
+    max_token_mailboxes: u32,
 
     /// How many unfinished handoffs one mailbox holds
     #[arg(
@@ -61,6 +70,10 @@ pub struct MailArgs {
     /// How many replies deep a chain of handoffs may go
     #[arg(long, env = "XFER_MAX_REPLY_DEPTH", value_name = "COUNT", default_value_t = 32)]
     max_reply_depth: u32,
+
+    /// Copy an SQLite store of an older format to FILE.format-N before migrating it
+    #[arg(long, env = "XFER_BACKUP_BEFORE_MIGRATING", value_parser = clap::builder::BoolishValueParser::new())]
+    backup_before_migrating: bool,
 }
 
 impl MailArgs {
@@ -76,8 +89,19 @@ impl MailArgs {
         self.store.as_deref().map_or_else(|| Ok(Location::Sqlite(home.store())), Location::parse)
     }
 
+    pub(crate) fn store_options(&self) -> store::Options {
+        store::Options {
+            max_bytes: self.max_store_bytes.as_u64(),
+            backup_before_migrating: self.backup_before_migrating,
+        }
+    }
+
     pub(crate) fn limits(&self) -> Limits {
+        let store_bytes = self.max_store_bytes.as_u64();
         Limits {
+            store_bytes,
+            token_bytes: self.max_token_bytes.map_or(store_bytes / 4, |bytes| bytes.as_u64()),
+            token_mailboxes: self.max_token_mailboxes,
             mailbox_handoffs: self.max_mailbox_handoffs,
             mailbox_bytes: self.max_mailbox_bytes.as_u64(),
             reply_depth: self.max_reply_depth,

@@ -5,6 +5,7 @@
 
 mod args;
 pub mod auth;
+mod clock;
 mod engine;
 mod envelope;
 mod grpc;
@@ -18,7 +19,11 @@ use std::sync::Arc;
 use svc_base::{Bound, Drain, Home, RECEIVER_PORT};
 
 pub use crate::args::{Args, MailArgs};
-use crate::{auth::Authority, engine::Engine};
+use crate::{
+    auth::Authority,
+    clock::{Clock, SystemClock},
+    engine::Engine,
+};
 
 /// A receiver-svc that has its store and is listening, but is not yet serving.
 pub struct Receiver {
@@ -34,11 +39,14 @@ impl Receiver {
         listen.check()?;
         let location = mail.location(home)?;
         // The store's lock comes first, so that a second receiver changes nothing.
-        let max_bytes = mail.max_store_bytes.as_u64();
-        let store = tokio::task::spawn_blocking(move || store::open(location, max_bytes)).await??;
+        let clock: Arc<dyn Clock> = Arc::new(SystemClock::start());
+        let (options, store_clock) = (mail.store_options(), Arc::clone(&clock));
+        let store =
+            tokio::task::spawn_blocking(move || store::open(location, options, store_clock))
+                .await??;
         let authority = Authority::open(mail.tokens.clone(), home)?;
         let bound = listen.bind(home.receiver_socket(), RECEIVER_PORT).await?;
-        let engine = Engine::start(store, mail.limits())?;
+        let engine = Engine::start(store, mail.limits(), clock)?;
         Ok(Self {
             bound,
             engine,
@@ -52,10 +60,11 @@ impl Receiver {
     }
 
     pub async fn serve(self, drain: Drain) -> anyhow::Result<()> {
-        let desk = self.engine.desk();
+        let engine = self.engine.handle();
         tokio::spawn(Arc::clone(&self.authority).follow_file(drain.clone()));
-        let routes = grpc::routes(desk.clone(), self.authority, self.envelope_note, drain.clone());
-        let served = self.bound.serve(routes, grpc::SERVICES, Arc::new(desk), drain).await;
+        let routes =
+            grpc::routes(engine.clone(), self.authority, self.envelope_note, drain.clone());
+        let served = self.bound.serve(routes, grpc::SERVICES, Arc::new(engine), drain).await;
         self.engine.stop().await;
         served
     }

@@ -1,189 +1,214 @@
-//! The engine's thread: gathers calls into transactions, and does the chores between them.
+//! Runs calls, and the deliveries that they make possible, in transactions.
 
 use std::{
+    collections::VecDeque,
     mem,
-    sync::{Arc, atomic::Ordering, mpsc},
+    sync::{Arc, atomic::Ordering},
     time::{Duration, Instant},
 };
 
+use foldhash::{HashMap, HashSet};
 use svc_base::HANDOFF_LOG;
 use xfer_proto::Name;
 
 use super::{
-    Shared,
-    call::{Call, Message},
-    subscribers::{Plan, Subscribers},
+    call::{Call, Shared},
+    streams::{Plan, Streams},
 };
 use crate::{
-    mailbox::{Changes, Ledger, Limits, Needs, StoreError},
+    mailbox::{Changes, Context, Limits, Needs, StoreError, WorkingSet},
+    moment::Moment,
     store::Writer,
 };
 
-const TICK: Duration = Duration::from_secs(1);
-/// In ticks: how often to renew the lease and catch up on announcements that were lost.
-const REPLICA_TICKS: u64 = 2;
-/// In ticks: how often to record that idle subscribers are there, and look for abandoned names.
-const MAILBOX_TICKS: u64 = 3600;
+/// A transaction runs no further call, or serves no further mailbox, past either of these. The
+/// rest go in the next one, so that a slow store does not keep this replica from showing life.
+const ROUND_TIME: Duration = Duration::from_millis(500);
+const ROUND_BYTES: u64 = 16 << 20;
 /// Of a transaction that lost to another replica's, or met a full disk.
 const ATTEMPTS: usize = 10;
 
 pub(super) struct Worker {
-    writer: Writer,
+    pub(super) writer: Writer,
+    pub(super) shared: Arc<Shared>,
+    pub(super) streams: Streams,
     limits: Limits,
-    shared: Arc<Shared>,
-    subscribers: Subscribers,
-    /// Mailboxes of failed transactions, to be looked at again once the store works.
-    unsettled: Vec<Name>,
-    ticks: u64,
+    pub(super) calls: VecDeque<Box<dyn Call>>,
+    /// Mailboxes to look at in the next transaction, though no call names them.
+    pub(super) dirty: HashSet<Name>,
+    /// Mailboxes to look at again in a while: their transaction failed, or all queues were full.
+    pub(super) postponed: HashSet<Name>,
+    /// When, in steady time, a mailbox has a consumer that lapses.
+    pub(super) lapses: HashMap<Name, Moment>,
+    /// On a shared store: the revision at which this replica last saw a mailbox.
+    pub(super) revisions: HashMap<Name, Option<i64>>,
+}
+
+/// What is left to do once a transaction has committed.
+#[derive(Default)]
+struct Sequel {
+    plans: Vec<Plan>,
+    dirty: Vec<Name>,
+    postponed: Vec<Name>,
+    /// For each mailbox that was locked: its revision then, and its next lapse.
+    seen: Vec<(Name, Option<i64>, Option<Moment>)>,
 }
 
 impl Worker {
     pub(super) fn new(writer: Writer, limits: Limits, shared: Arc<Shared>) -> Self {
-        let subscribers = Subscribers::new(writer.replica());
-        Self { writer, limits, shared, subscribers, unsettled: Vec::new(), ticks: 0 }
+        let streams = Streams::new(writer.replica());
+        let (calls, dirty, postponed, lapses, revisions) = Default::default();
+        Self { writer, shared, streams, limits, calls, dirty, postponed, lapses, revisions }
     }
 
-    pub(super) fn run(mut self, messages: &mpsc::Receiver<Message>) {
-        let (mut next_tick, mut stop) = (Instant::now(), false);
-        while !stop {
-            if Instant::now() >= next_tick {
-                // With more chores due, mail still gets most of the time.
-                next_tick =
-                    if self.tick() { Instant::now() + TICK / 50 } else { Instant::now() + TICK };
-            }
-            let mut wait = next_tick.saturating_duration_since(Instant::now());
-            if !self.subscribers.stirred.is_empty() {
-                wait = Duration::ZERO;
-            }
-            let mut calls = Vec::new();
-            for message in messages.recv_timeout(wait).into_iter().chain(messages.try_iter()) {
-                match message {
-                    Message::Call(call) => calls.push(call),
-                    Message::Attach(epoch, outbox) => self.subscribers.attach(epoch, outbox),
-                    Message::Granted(epoch) => self.subscribers.check_grant(epoch),
-                    Message::Detach(epoch) => drop(self.subscribers.detach(epoch)),
-                    Message::Stir(name) => self.subscribers.stir(name),
-                    Message::Stop => stop = true,
-                }
-            }
-            if !calls.is_empty() || !self.subscribers.stirred.is_empty() {
-                self.serve(calls);
+    pub(super) fn has_work(&self) -> bool {
+        !self.calls.is_empty() || !self.dirty.is_empty()
+    }
+
+    /// Serves the waiting calls and the dirty mailboxes together. If damage in the store stops
+    /// that, each goes alone, so that only those which meet it fail.
+    pub(super) fn serve(&mut self) {
+        let (mut calls, dirty) = (mem::take(&mut self.calls), mem::take(&mut self.dirty));
+        if self.serve_together(&mut calls, dirty.iter().copied().collect()).is_ok() {
+            self.calls = calls;
+            return;
+        }
+        for call in calls {
+            let mut alone = VecDeque::from([call]);
+            if let Err(damage) = self.serve_together(&mut alone, Vec::new()) {
+                self.postponed.extend(alone.iter().flat_map(|call| &call.needs().names));
+                alone.into_iter().for_each(|call| call.answer(&Err(damage.clone())));
             }
         }
-        drop(self.writer.end_lease());
+        for name in dirty {
+            if let Err(damage) = self.serve_together(&mut VecDeque::new(), vec![name]) {
+                self.streams.close_all_of(name, &damage.into());
+            }
+        }
     }
 
-    fn serve(&mut self, mut calls: Vec<Box<dyn Call>>) {
-        let mut needs = Needs::default();
-        needs.names.extend(self.subscribers.stirred.drain());
+    /// Leaves in `calls` those that did not fit. Fails only on damage, and then answers none.
+    fn serve_together(
+        &mut self,
+        calls: &mut VecDeque<Box<dyn Call>>,
+        dirty: Vec<Name>,
+    ) -> Result<(), StoreError> {
+        let mut needs = Needs { names: dirty, ..Needs::default() };
         calls.iter().for_each(|call| needs.add(call.needs()));
-
-        let outcome = self.transact(|ledger| {
-            ledger.load(&needs)?;
-            calls.iter_mut().try_for_each(|call| call.run(ledger))
-        });
-        let committed = outcome.as_ref().map(drop).map_err(StoreError::clone);
-        // First, so that each document is left with one owner and is delivered without a copy.
-        calls.into_iter().for_each(|call| call.answer(&committed));
-        match outcome {
-            Ok(((), plans)) => self.carry_out(plans),
-            Err(error) => self.abandon(needs.names, &error),
-        }
-    }
-
-    /// Returns whether more chores are due.
-    fn tick(&mut self) -> bool {
-        let every = |ticks| self.ticks.is_multiple_of(ticks);
-        let (check_replicas, check_mailboxes) = (every(REPLICA_TICKS), every(MAILBOX_TICKS));
-        self.ticks += 1;
-        self.shared.bells.forget_unwatched();
-        if check_replicas && self.writer.is_shared() {
-            let names = self.subscribers.names();
-            match self.writer.renew_lease().and_then(|()| self.writer.peek(&names)) {
-                Ok(mailboxes) => self.subscribers.compare(&mailboxes),
-                Err(error) => {
-                    self.report(Err(&error));
-                    return false;
+        let outcome = self.transact(&needs, |set| {
+            let (started, mut ran) = (Instant::now(), 0);
+            for call in calls.iter_mut() {
+                call.run(set)?;
+                ran += 1;
+                if started.elapsed() > ROUND_TIME || set.bytes_read() > ROUND_BYTES {
+                    break;
                 }
             }
-        }
-        if check_mailboxes {
-            self.subscribers.stirred.extend(self.subscribers.names());
-        }
-
-        let mut names = Vec::new();
-        let outcome = self.transact(|ledger| {
-            let more = ledger.do_chores(check_mailboxes);
-            names = ledger.locked_names();
-            more
+            Ok(ran)
         });
         match outcome {
-            Ok((more, plans)) => {
-                self.subscribers.stirred.extend(mem::take(&mut self.unsettled));
-                self.carry_out(plans);
-                more
+            Ok((ran, sequel)) => {
+                // First, so that each document is left with one owner and is delivered without a copy.
+                calls.drain(..ran).for_each(|call| call.answer(&Ok(())));
+                self.carry_out(sequel);
             }
-            Err(error) => {
-                self.abandon(names, &error);
-                false
-            }
+            Err(damage @ StoreError::Damaged(_)) => return Err(damage),
+            Err(error) => calls.drain(..).for_each(|call| call.answer(&Err(error.clone()))),
         }
+        Ok(())
     }
 
-    /// Runs `rules`, then the deliveries that they make possible, and commits.
+    /// Runs `rules` in a transaction of their own.
+    pub(super) fn run<T>(
+        &mut self,
+        rules: impl FnMut(&mut WorkingSet<'_>) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        let (outcome, sequel) = self.transact(&Needs::default(), rules)?;
+        self.carry_out(sequel);
+        Ok(outcome)
+    }
+
     fn transact<T>(
         &mut self,
-        mut rules: impl FnMut(&mut Ledger<'_>) -> Result<T, StoreError>,
-    ) -> Result<(T, Vec<Plan>), StoreError> {
-        let (started, replica) = (Instant::now(), self.writer.replica());
-        let (mut attempts, mut disk_full) = (1..ATTEMPTS, false);
+        needs: &Needs,
+        mut rules: impl FnMut(&mut WorkingSet<'_>) -> Result<T, StoreError>,
+    ) -> Result<(T, Sequel), StoreError> {
+        let (began, replica, started) =
+            (Instant::now(), self.writer.replica(), self.writer.started());
+        let (mut attempts, mut is_disk_full, mut locked) = (1..ATTEMPTS, false, Vec::new());
         let outcome = loop {
             let outcome = self.writer.transact(|store, now| {
-                let mut ledger = Ledger::new(store, now, replica, self.limits);
-                if disk_full {
-                    ledger.assume_disk_full();
+                let is_open = &|number| self.streams.is_open(number);
+                let context = Context { now, limits: self.limits, replica, started, is_open };
+                let mut set = WorkingSet::new(store, context);
+                if is_disk_full {
+                    set.assume_disk_full();
                 }
-                let outcome = (rules(&mut ledger)?, self.subscribers.plan(&mut ledger)?);
-                Ok((ledger.into_changes(), outcome))
+                set.load(needs)?;
+                let outcome = rules(&mut set)?;
+                let sequel = deliver(&self.streams, &mut set, self.shared.queued_bytes.room())?;
+                locked = sequel.seen.iter().map(|&(name, ..)| name).collect();
+                Ok((set.into_changes(), (outcome, sequel)))
             });
             match outcome {
                 Err(StoreError::Contended) if attempts.next().is_some() => {}
-                Err(StoreError::DiskFull) if !disk_full => disk_full = true,
+                Err(StoreError::DiskFull) if !is_disk_full => is_disk_full = true,
                 outcome => break outcome,
             }
         };
         self.report(outcome.as_ref().map(drop));
+        let (changes, (outcome, sequel)) = outcome.inspect_err(|error| {
+            locked.extend(&needs.names);
+            self.restart_streams(locked, error);
+        })?;
+        self.note_commit(&changes, &sequel, began);
+        Ok((outcome, sequel))
+    }
 
-        let (changes, (outcome, plans)) = outcome?;
+    /// The commit may have gone through, and leased mail that was never pushed.
+    fn restart_streams(&mut self, names: Vec<Name>, error: &StoreError) {
+        if matches!(error, StoreError::Damaged(_)) {
+            return;
+        }
+        let cause = error.clone().into();
+        names.iter().for_each(|&name| self.streams.close_all_of(name, &cause));
+        self.postponed.extend(names);
+    }
+
+    fn note_commit(&mut self, changes: &Changes, sequel: &Sequel, began: Instant) {
+        for &(name, _, lapse) in &sequel.seen {
+            match lapse {
+                Some(at) => self.lapses.insert(name, at),
+                None => self.lapses.remove(&name),
+            };
+        }
+        if self.writer.is_shared() {
+            // A change by another replica that shows up here first must still reach the watchers.
+            let seen = sequel.seen.iter().map(|&(name, revision, _)| (name, revision));
+            let moved = seen.filter(|&(name, now)| {
+                self.revisions.insert(name, now).is_some_and(|was| was != now)
+            });
+            self.shared.watchers.notify(moved.map(|(name, _)| name).collect::<Vec<_>>());
+            let changed = changes.mailboxes.iter();
+            self.revisions.extend(changed.map(|c| (c.name, c.after.as_ref().map(|m| m.revision))));
+        }
         if !changes.is_empty() {
-            self.shared.metrics.commit_seconds.observe(started.elapsed().as_secs_f64());
-            self.shared.metrics.accepted.inc_by(changes.accepted.len() as u64);
-            self.shared.bells.ring(changes.mailboxes.iter().map(|change| change.name));
-            log(&changes);
+            let accepted = changes.accepted.iter().filter(|(record, _)| !record.is_notice());
+            self.shared.metrics.commit_seconds.observe(began.elapsed().as_secs_f64());
+            self.shared.metrics.accepted.inc_by(accepted.count() as u64);
+            self.shared.watchers.notify(changes.mailboxes.iter().map(|change| change.name));
+            log(changes);
         }
-        self.subscribers.publish_counts(&plans);
-        Ok((outcome, plans))
     }
 
-    fn carry_out(&mut self, plans: Vec<Plan>) {
-        plans.into_iter().for_each(|plan| self.subscribers.carry_out(plan));
-        self.shared.metrics.subscribers.set(self.subscribers.count() as i64);
+    fn carry_out(&mut self, sequel: Sequel) {
+        self.dirty.extend(sequel.plans.into_iter().filter_map(|plan| self.streams.carry_out(plan)));
+        self.dirty.extend(sequel.dirty);
+        self.postponed.extend(sequel.postponed);
+        self.shared.metrics.subscribers.set(self.streams.count() as i64);
     }
 
-    /// The commit may have gone through and moved a cursor past mail that was never pushed, so
-    /// these subscribers start again.
-    fn abandon(&mut self, mut names: Vec<Name>, error: &StoreError) {
-        for &name in &names {
-            self.subscribers.close(name, error.clone().into());
-            self.subscribers.stirred.remove(&name);
-        }
-        names.append(&mut self.unsettled);
-        names.sort_unstable();
-        names.dedup();
-        self.unsettled = names;
-    }
-
-    fn report(&self, outcome: Result<(), &StoreError>) {
+    pub(super) fn report(&self, outcome: Result<(), &StoreError>) {
         let was_healthy = self.shared.is_healthy.swap(outcome.is_ok(), Ordering::Relaxed);
         match outcome {
             Ok(()) if !was_healthy => tracing::info!("the store works again"),
@@ -196,6 +221,34 @@ impl Worker {
             }
         }
     }
+}
+
+/// The end of every transaction: serves the streams of the locked mailboxes, and sends notices.
+/// `queue_room` is what the streams' queues can take together.
+fn deliver(
+    streams: &Streams,
+    set: &mut WorkingSet<'_>,
+    queue_room: u64,
+) -> Result<Sequel, StoreError> {
+    let (mut sequel, started) = (Sequel::default(), Instant::now());
+    let mut room = queue_room.min(ROUND_BYTES);
+    for name in set.locked_names().into_iter().filter(|&name| streams.has(name)) {
+        if started.elapsed() > ROUND_TIME {
+            sequel.dirty.push(name);
+            continue;
+        }
+        streams.plan(set, name, &mut room, &mut sequel.plans)?;
+        match (room, queue_room) {
+            (_, 0) => sequel.postponed.push(name),
+            (0, _) => sequel.dirty.push(name),
+            _ => {}
+        }
+    }
+    sequel.dirty.extend(set.report_outcomes()?.into_iter().filter(|&name| streams.has(name)));
+    let seen =
+        |name| (name, set.mailbox(name).map(|mailbox| mailbox.revision), set.next_lapse(name));
+    sequel.seen = set.locked_names().into_iter().map(seen).collect();
+    Ok(sequel)
 }
 
 fn log(changes: &Changes) {

@@ -11,7 +11,7 @@ use xfer_proto::Name;
 
 use crate::{
     auth::{Authority, Grant, Scope},
-    mailbox::Record,
+    mailbox::{Account, Error, Record},
 };
 
 pub(super) fn guard<S>(service: S, authority: Arc<Authority>) -> InterceptedService<S, Guard> {
@@ -56,6 +56,15 @@ impl Caller {
         &self.0.scope
     }
 
+    /// A token that covers every name could remove anyone's mail, so no share binds it.
+    pub(super) fn account(&self) -> Account {
+        if self.scope().is_everyone() {
+            Account::UNLIMITED
+        } else {
+            Account::of_token(self.0.label)
+        }
+    }
+
     pub(super) fn act_as(&self, name: Name) -> Result<Name, Status> {
         if self.scope().covers(&name) {
             return Ok(name);
@@ -68,6 +77,18 @@ impl Caller {
 
     pub(super) fn may_see(&self, record: &Record) -> bool {
         self.scope().covers(&record.sender) || self.scope().covers(&record.recipient)
+    }
+
+    /// Runs a call that waits, unless it has to end first.
+    pub(super) async fn unless_interrupted<T>(
+        &self,
+        drain: &Drain,
+        call: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Status> {
+        tokio::select! {
+            status = self.interruption(drain) => Err(status),
+            outcome = call => Ok(outcome?),
+        }
     }
 
     /// Waits until a long call has to end, and gives the status to end it with.

@@ -9,7 +9,8 @@ use xfer_proto::{
     v1::{AckRequest, AckResponse, AckStreamRequest, AckStreamResponse},
 };
 
-use super::{Handlers, access::Caller};
+use super::{Handlers, access::Caller, requests};
+use crate::mailbox::Ending;
 
 /// Requests that one stream may have unanswered or unread before it stops being read.
 const UNANSWERED: usize = 16;
@@ -24,10 +25,17 @@ pub(super) async fn one(
     let name = caller.act_as(Name::parse("agent", &request.agent)?)?;
     Invalid::check_size("ids", request.ids.len(), limits::ACK_IDS, "entries")?;
     let reason = text::fold(&request.reject_reason);
-    Invalid::check_size("reject_reason", reason.len(), limits::TEXT_BYTES, "bytes")?;
-    let reason = (!request.reject_reason.is_empty()).then_some(reason);
+    Invalid::check_size("reject_reason", reason.len(), limits::REASON_BYTES, "bytes")?;
+    let ending = match (request.reject_reason.is_empty(), request.done) {
+        (true, false) => Ending::Ack,
+        (true, true) => Ending::Done,
+        (false, false) => Ending::Reject { reason, by: requests::instance(&request.instance_id)? },
+        (false, true) => {
+            return Err(Invalid::new("done", "must not be set with `reject_reason`").into());
+        }
+    };
     let ids = request.ids.into_iter().map(|id| id.parse().ok()).collect();
-    let states = handlers.desk.ack(name, ids, reason).await?;
+    let states = handlers.engine.ack(name, ids, ending).await?;
     Ok(AckResponse { states: states.into_iter().map(i32::from).collect() })
 }
 

@@ -2,8 +2,15 @@
 
 mod access;
 mod ack;
+mod attachments;
+mod directory;
+mod history;
 mod mailbox;
 mod pages;
+mod receive;
+mod render;
+mod requests;
+mod response;
 mod status;
 mod subscribe;
 mod suggest;
@@ -18,26 +25,34 @@ use xfer_proto::{
     v1::{mailbox_service_server, transfer_service_server},
 };
 
-use crate::{auth::Authority, engine::Desk};
+use self::suggest::Suggestions;
+use crate::{auth::Authority, engine::EngineHandle};
 
 pub(crate) const SERVICES: &[&str] =
     &[transfer_service_server::SERVICE_NAME, mailbox_service_server::SERVICE_NAME];
 
 #[derive(Clone)]
 struct Handlers {
-    desk: Desk,
+    engine: EngineHandle,
     envelope_note: Arc<str>,
+    suggestions: Arc<Suggestions>,
     budget: Budget,
     drain: Drain,
 }
 
 pub(crate) fn routes(
-    desk: Desk,
+    engine: EngineHandle,
     authority: Arc<Authority>,
     envelope_note: Arc<str>,
     drain: Drain,
 ) -> Routes {
-    let handlers = Handlers { desk, envelope_note, budget: Budget::default(), drain };
+    let handlers = Handlers {
+        engine,
+        envelope_note,
+        suggestions: Arc::default(),
+        budget: Budget::default(),
+        drain,
+    };
     let transfers = transfer_service_server::TransferServiceServer::new(handlers.clone())
         .max_decoding_message_size(limits::REQUEST_BYTES);
     let mailboxes = mailbox_service_server::MailboxServiceServer::new(handlers);

@@ -12,7 +12,11 @@ impl From<Denial> for Status {
             | Denial::MailWaiting { .. }
             | Denial::AlreadyFinished(..) => Code::FailedPrecondition,
             Denial::NoSuchAgent(_) | Denial::NoSuchHandoff(_) => Code::NotFound,
-            Denial::TakenOver(_) | Denial::Removed(_) => Code::Aborted,
+            Denial::TakenOver(_) | Denial::Replaced(_) | Denial::Left(_) | Denial::Removed(_) => {
+                Code::Aborted
+            }
+            Denial::PoolFull(_) | Denial::Refused(_) => Code::ResourceExhausted,
+            Denial::NotReading | Denial::UploadStalled => Code::Unavailable,
         };
         Self::new(code, denial.to_string())
     }

@@ -1,4 +1,4 @@
-//! The stream of one subscription: envelopes as they come, and heartbeats between them.
+//! `Subscribe`: envelopes as they come, and heartbeats between them.
 
 use std::pin::pin;
 
@@ -6,53 +6,89 @@ use futures_util::stream::BoxStream;
 use tokio::time::{Instant, sleep};
 use tonic::Status;
 use xfer_proto::{
-    limits,
-    v1::{Heartbeat, SubscribeResponse, subscribe_response::Event},
+    Invalid, limits,
+    v1::{SubscribeRequest, SubscribeResponse, subscribe_response},
 };
 
-use super::{Handlers, access::Caller};
+use super::{Handlers, access::Caller, render::Renderer, requests};
 use crate::{
-    engine::{Batch, Subscription},
-    envelope::Audience,
+    engine::{Event, Subscription},
+    mailbox::{Claim, Role},
     moment::Moment,
 };
 
 pub(super) type Events = BoxStream<'static, Result<SubscribeResponse, Status>>;
 
-pub(super) fn events(
+pub(super) async fn subscribe(
+    handlers: Handlers,
+    caller: Caller,
+    request: SubscribeRequest,
+) -> Result<Events, Status> {
+    let role = role(&request)?;
+    let SubscribeRequest { agent, instance_id, take_over, activity, doc_dir, .. } = request;
+    let registration = requests::registration(&caller, agent, &instance_id, activity, take_over)?;
+    let held_ids = requests::ids("held_ids", &request.held_ids, limits::UNACKED as usize)?;
+    let mut options = request.options.unwrap_or_default();
+    options.own_checkout |= request.shared;
+    let renderer = Renderer::new(doc_dir, options, &handlers.envelope_note)?;
+    let max_unacked = match request.max_unacked {
+        0 => limits::DEFAULT_UNACKED,
+        given => given.min(limits::UNACKED),
+    };
+    let claim = Claim { registration, role, held_ids };
+    let subscription = handlers.engine.subscribe(claim, max_unacked, options.notices).await?;
+    Ok(events(handlers, caller, subscription, renderer))
+}
+
+fn role(request: &SubscribeRequest) -> Result<Role, Invalid> {
+    if request.keep_leases || request.watch_only {
+        requests::required_instance(&request.instance_id)?;
+    }
+    match (request.watch_only, request.shared, request.keep_leases) {
+        (true, true, _) => Err(Invalid::new("watch_only", "must not be set with `shared`")),
+        (true, false, _) => Ok(Role::Watcher),
+        (false, true, _) => Ok(Role::PoolMember),
+        (false, false, true) => Ok(Role::LoneKeepingLeases),
+        (false, false, false) => Ok(Role::Lone),
+    }
+}
+
+fn events(
     handlers: Handlers,
     caller: Caller,
     mut subscription: Subscription,
-    doc_dir: String,
+    renderer: Renderer,
 ) -> Events {
-    let respond = |event| SubscribeResponse { event: Some(event) };
     Box::pin(async_stream::try_stream! {
         let mut interruption = pin!(caller.interruption(&handlers.drain));
         let mut silence = pin!(sleep(limits::HEARTBEAT));
-        let mut next = None;
         loop {
-            match next {
-                None => yield respond(Event::Heartbeat(Heartbeat { waiting: subscription.waiting(), ..Default::default() })),
-                Some(Batch { agent, mail }) => {
-                    let operator_note = &handlers.envelope_note;
-                    let reader = Audience { agent: &agent, doc_dir: &doc_dir, operator_note, options: Default::default() };
-                    for mail in mail {
-                        let now = Moment::now();
-                        if mail.attempt == 1 {
-                            let waited = now.since(mail.accepted_at).as_secs_f64();
-                            handlers.desk.counters().delivery_seconds.observe(waited);
-                        }
-                        yield respond(Event::Envelope(mail.render(reader, now)));
-                    }
-                }
-            }
-            silence.as_mut().reset(Instant::now() + limits::HEARTBEAT);
-            next = tokio::select! {
+            let next = tokio::select! {
                 biased;
                 status = &mut interruption => Err(status),
-                batch = subscription.next() => batch.map(Some).map_err(Status::from),
+                event = subscription.next() => event.map(Some).map_err(Status::from),
                 () = &mut silence => Ok(None),
             }?;
+            match next {
+                Some(event) => yield respond(&handlers, &renderer, event),
+                None => subscription.request_heartbeat(),
+            }
+            silence.as_mut().reset(Instant::now() + limits::HEARTBEAT);
         }
     })
+}
+
+fn respond(handlers: &Handlers, renderer: &Renderer, event: Event) -> SubscribeResponse {
+    let event = match event {
+        Event::Heartbeat(heartbeat) => subscribe_response::Event::Heartbeat(heartbeat),
+        Event::Mail(mail, agent) => {
+            let now = Moment::now();
+            if mail.attempt == 1 {
+                let waited = now.since(mail.accepted_at).as_secs_f64();
+                handlers.engine.counters().delivery_seconds.observe(waited);
+            }
+            subscribe_response::Event::Envelope(renderer.render(mail, &agent, now))
+        }
+    };
+    SubscribeResponse { event: Some(event) }
 }

@@ -1,20 +1,20 @@
 //! The `Transfer` handler: reads bursts, and answers them in order as they commit.
 
 use futures_util::{FutureExt, future::BoxFuture, stream::BoxStream};
-use svc_base::{Bursts, HANDOFF_LOG};
+use svc_base::Bursts;
 use tokio::sync::mpsc;
 use tonic::{Request, Response, Status, Streaming};
 use xfer_proto::{
-    Name,
+    Invalid, Name,
     v1::{
-        Handoff, Receipt, Refusal, RefusalReason, TransferRequest, TransferResponse,
+        Handoff, Receipt, Refusal, TransferRequest, TransferResponse, UploadRequest,
         transfer_service_server::TransferService,
     },
 };
 
-use super::{Handlers, access::Caller, suggest};
+use super::{Handlers, access::Caller, attachments, requests};
 use crate::{
-    engine::Lane,
+    engine::SendOrder,
     mailbox::{Error, Incoming},
 };
 
@@ -32,13 +32,14 @@ struct Submitted {
 impl TransferService for Handlers {
     type TransferStream = BoxStream<'static, Result<TransferResponse, Status>>;
 
-    type UploadStream = tonic::codegen::BoxStream<xfer_proto::v1::UploadResponse>;
+    type UploadStream = attachments::UploadEvents;
 
     async fn upload(
         &self,
-        _: Request<Streaming<xfer_proto::v1::UploadRequest>>,
+        request: Request<Streaming<UploadRequest>>,
     ) -> Result<Response<Self::UploadStream>, Status> {
-        Err(Status::unimplemented("Upload"))
+        let (caller, requests) = Caller::of(request)?;
+        Ok(Response::new(attachments::upload(self.clone(), caller, requests)))
     }
 
     async fn transfer(
@@ -75,19 +76,20 @@ impl Handlers {
         mut bursts: Bursts,
         submitted: &mpsc::Sender<Submitted>,
     ) -> Result<(), Status> {
-        let lane = Lane::default();
+        let order = SendOrder::default();
         while let Ok(place) = submitted.reserve().await {
             let mut valid = Vec::new();
             let burst = bursts.next(|handoff| {
-                let (id, checked) = check(caller, handoff);
+                let (id, checked) = check_plain(caller, handoff);
                 (id, checked.map(|incoming| valid.push_mut(incoming).route.recipient))
             });
             let Some(requests) = burst.await? else { break };
-            let sizes: Vec<_> = valid.iter().map(|incoming| incoming.bytes as usize).collect();
-            let share = self.budget.take(sizes).await;
+            let sizes: Vec<_> =
+                valid.iter().map(|incoming| incoming.message_bytes() as usize).collect();
+            let memory = self.budget.take(sizes).await;
             place.send(Submitted {
                 requests,
-                outcomes: self.desk.accept(&lane, valid, share).boxed(),
+                outcomes: self.engine.accept(&order, valid, memory).boxed(),
             });
         }
         Ok(())
@@ -95,45 +97,20 @@ impl Handlers {
 
     /// A commit that failed ends the stream: its outcome is unknown, so it is never a refusal.
     async fn answer(&self, burst: Submitted) -> Result<Vec<TransferResponse>, Status> {
-        let (mut outcomes, metrics) = (burst.outcomes.await?.into_iter(), self.desk.counters());
-        let mut names = None;
+        let mut outcomes = burst.outcomes.await?.into_iter();
         let mut answers = Vec::with_capacity(burst.requests.len());
-        for (id, recipient) in burst.requests {
-            let outcome =
-                recipient.clone().and_then(|_| outcomes.next().expect("one for each valid"));
-            answers.push(match outcome {
-                Ok(receipt) => {
-                    if receipt.duplicate {
-                        metrics.duplicates.inc();
-                        tracing::info!(target: HANDOFF_LOG, id, "duplicate");
-                    }
-                    TransferResponse::accepted(id, receipt)
-                }
-                Err(mut refusal) => {
-                    if let (RefusalReason::UnknownRecipient, Ok(wanted)) =
-                        (refusal.reason(), recipient)
-                    {
-                        if names.is_none() {
-                            names = self.desk.reader().names().await.ok();
-                        }
-                        refusal.message +=
-                            &suggest::advice(wanted, names.as_deref().unwrap_or_default());
-                    }
-                    metrics.refused.refuse(&id, refusal)
-                }
-            });
+        for (id, checked) in burst.requests {
+            let recipient = checked.as_ref().ok().copied();
+            let outcome = checked.and_then(|_| outcomes.next().expect("one for each valid"));
+            answers.push(self.response(id, recipient, outcome).await);
         }
         Ok(answers)
     }
 }
 
-fn check(caller: &Caller, mut handoff: Handoff) -> (String, Result<Incoming, Refusal>) {
-    let route = handoff.check();
-    let id = handoff.id.clone();
-    let incoming = route.map_err(Refusal::from).and_then(|route| {
-        let forbidden = |denied: Status| Refusal::new(RefusalReason::Forbidden, denied.message());
-        caller.act_as(route.sender).map_err(forbidden)?;
-        Ok(Incoming::new(route, handoff)?)
-    });
-    (id, incoming)
+fn check_plain(caller: &Caller, handoff: Handoff) -> (String, Result<Incoming, Refusal>) {
+    if !handoff.attachments.is_empty() {
+        return (handoff.id, Err(Invalid::new("attachments", "must be sent with Upload").into()));
+    }
+    requests::incoming(caller, handoff)
 }

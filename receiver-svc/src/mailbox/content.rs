@@ -33,7 +33,15 @@ impl Content {
         (self.header.len() + self.document.len()) as u64
     }
 
-    pub(super) fn header(&self) -> Handoff {
+    /// The same content, marked as work that is passed on for `name`.
+    pub(super) fn on_behalf_of(&self, name: &str) -> Self {
+        Self::new(
+            &Handoff { on_behalf_of: name.to_owned(), ..self.header() },
+            self.document.clone(),
+        )
+    }
+
+    pub(crate) fn header(&self) -> Handoff {
         Handoff::decode(&*self.header).expect("both constructors ensure that it decodes")
     }
 

@@ -1,24 +1,30 @@
-//! The rules for handing mail out, to a subscription or to a poll.
+//! The rules for finding free handoffs and leasing them.
 
-use std::sync::Arc;
+use std::{mem, ops::Range, sync::Arc};
 
+use foldhash::HashSet;
 use xfer_proto::{
     HandoffId, Name, limits,
-    v1::{Agent, EditTarget, Envelope, Kind, State},
+    v1::{EditTarget, Handoff, Kind, LostLease, State},
 };
 
-use super::{Content, Denial, Error, Ledger, Record, StoreError, ledger::Key, register::updated};
-use crate::{
-    envelope::{self, Audience},
-    moment::Moment,
+use super::{
+    consumer::StreamId,
+    content::Content,
+    error::StoreError,
+    working_set::{Key, WorkingSet},
 };
+use crate::moment::Moment;
 
 const PAGE: usize = 1024;
 /// The most that an envelope adds to the size of its handoff.
-const ENVELOPE_BYTES: u64 = 4 * (limits::ENVELOPE_CHARS + limits::PATH_BYTES) as u64;
+pub(super) const ENVELOPE_BYTES: u64 = 4 * (limits::ENVELOPE_CHARS + limits::PATH_BYTES) as u64;
+const DAMAGED: &str = "its document is damaged in xfer's store; send it again";
 
 /// One delivery of a handoff.
+#[derive(Clone)]
 pub(crate) struct Mail {
+    pub(crate) id: HandoffId,
     content: Arc<Content>,
     kind: Kind,
     edit_target: EditTarget,
@@ -28,163 +34,169 @@ pub(crate) struct Mail {
 }
 
 impl Mail {
-    fn new(record: &Record, content: Arc<Content>) -> Self {
-        let Record { kind, edit_target, accepted_at, attempts: attempt, bytes, .. } = *record;
-        Self { content, kind, edit_target, accepted_at, attempt, bytes }
-    }
-
-    pub(crate) fn render(self, reader: Audience<'_>, now: Moment) -> Envelope {
-        let handoff = Arc::unwrap_or_clone(self.content).into_handoff(self.kind, self.edit_target);
-        envelope::render(handoff, self.accepted_at, self.attempt, reader, now)
+    pub(crate) fn into_handoff(self) -> Handoff {
+        Arc::unwrap_or_clone(self.content).into_handoff(self.kind, self.edit_target)
     }
 }
 
-/// How much a subscription can take now.
+/// How much a consumer can take now.
 #[derive(Clone, Copy)]
 pub(crate) struct Window {
-    pub(crate) max_unacked: u32,
-    /// The handoff that crosses this is the last to go.
+    pub(crate) handoffs: usize,
+    /// The first handoff comes whatever its size.
     pub(crate) bytes: u64,
+    /// What each handoff counts for beside its own size.
+    pub(crate) overhead: u64,
+    pub(crate) takes_notices: bool,
 }
 
-/// A checked `Receive` request.
-pub(crate) struct Poll {
-    pub(crate) name: Name,
-    pub(crate) agent: Agent,
-    pub(crate) doc_dir: String,
-    pub(crate) operator_note: Arc<str>,
-    pub(crate) reply_to: Option<HandoffId>,
-    pub(crate) max_envelopes: usize,
-    pub(crate) max_text_bytes: usize,
-}
-
-impl Ledger<'_> {
-    /// The next mail for the holder of `name`.
-    pub(crate) fn deliver(&mut self, name: Name, window: Window) -> Result<Vec<Mail>, StoreError> {
-        let Some(&mut mailbox) = self.mailbox(name) else { return Ok(Vec::new()) };
-        let Some(mut hold) = mailbox.hold else { return Ok(Vec::new()) };
-        let (credit, mut bytes) = (window.max_unacked.saturating_sub(hold.unacked), 0);
-        let limit = if window.bytes == 0 { 0 } else { credit as usize };
-        let mut keys =
-            self.unfinished(name, hold.cursor, mailbox.undelivered(), limit, |_| true)?;
-        keys.retain(|&key| {
-            let fits = bytes < window.bytes;
-            bytes += self.record(key).bytes;
-            fits
-        });
-        for &key in &keys {
-            hold.cursor = self.count_attempt(key).position;
-            hold.unacked += 1;
-        }
-        if let Some(mailbox) = self.mailbox(name) {
-            mailbox.hold = Some(hold);
-        }
-        let contents = self.contents(&keys)?;
-        Ok(keys.iter().zip(contents).map(|(&key, c)| Mail::new(self.record(key), c)).collect())
-    }
-
-    pub(crate) fn receive(&mut self, poll: &Poll, take_over: bool) -> Result<Vec<Envelope>, Error> {
-        let (name, now) = (poll.name, self.now);
-        let agent = match (self.mailbox(name).copied(), poll.reply_to) {
-            (Some(_), Some(_)) => Arc::new(updated(Some(&*self.agent(name)?), &poll.agent)),
-            (Some(mailbox), None) if mailbox.hold.is_some() => {
-                return Err(Denial::Held(name).into());
-            }
-            _ => self.register(name, &poll.agent, take_over)?,
-        };
-        let keys = match poll.reply_to {
-            Some(id) => self.answers(name, id, poll.max_envelopes)?,
-            None => {
-                let waiting = self.mailbox(name).map_or(0, |mailbox| mailbox.waiting);
-                let is_free = |record: &Record| record.leased_until <= now;
-                self.unfinished(name, 0, waiting, poll.max_envelopes, is_free)?
-            }
-        };
-        let reader = Audience {
-            agent: &agent,
-            doc_dir: &poll.doc_dir,
-            operator_note: &poll.operator_note,
-            options: Default::default(),
-        };
-        Ok(self.lease(keys, reader, poll.max_text_bytes)?)
-    }
-
-    /// Renders and leases as many of `keys` as fit one response. The first always does.
-    fn lease(
+impl WorkingSet<'_> {
+    /// Leases the next mail to the subscriber on `stream`.
+    pub(crate) fn deliver(
         &mut self,
-        mut keys: Vec<Key>,
-        reader: Audience<'_>,
-        max_text_bytes: usize,
-    ) -> Result<Vec<Envelope>, StoreError> {
-        let (mut bytes, mut text_bytes) = (0, 0);
-        keys.retain(|&key| {
-            bytes += self.record(key).bytes + ENVELOPE_BYTES;
-            bytes <= limits::RESPONSE_BYTES as u64
-        });
-        let mut envelopes = Vec::new();
-        for (&key, content) in keys.iter().zip(self.contents(&keys)?) {
-            let is_unfinished = self.is_unfinished(key);
-            let mut mail = Mail::new(self.record(key), content);
-            mail.attempt = (mail.attempt + u32::from(is_unfinished)).max(1);
-            let envelope = mail.render(reader, self.now);
-            text_bytes += envelope.text.len();
-            if text_bytes > max_text_bytes && !envelopes.is_empty() {
-                break;
-            }
-            if is_unfinished {
-                self.count_attempt(key).leased_until = self.now.plus(limits::DEFAULT_LEASE);
-            }
-            envelopes.push(envelope);
+        name: Name,
+        stream: StreamId,
+        window: Window,
+    ) -> Result<Vec<Mail>, StoreError> {
+        let found = self.next_free(name, window)?;
+        let positions: Vec<i64> = found.iter().map(|&(key, _)| self.count_attempt(key)).collect();
+        self.skip_past(name, positions.last().copied());
+        if let Some(subscriber) = self.mailbox_mut(name).and_then(|m| m.subscriber_mut(stream)) {
+            positions.into_iter().for_each(|position| subscriber.add_lease(position));
         }
-        Ok(envelopes)
+        Ok(found.into_iter().map(|(_, mail)| mail).collect())
     }
 
-    fn count_attempt(&mut self, key: Key) -> &mut Record {
+    /// The leases that the subscriber on `stream` has lost since it was last told.
+    pub(crate) fn take_lost(&mut self, name: Name, stream: StreamId) -> Vec<LostLease> {
+        let subscriber = self.mailbox_mut(name).and_then(|mailbox| mailbox.subscriber_mut(stream));
+        subscriber.map(|subscriber| mem::take(&mut subscriber.lost)).unwrap_or_default()
+    }
+
+    /// Returns the handoff's position.
+    pub(super) fn count_attempt(&mut self, key: Key) -> i64 {
         let record = self.record_mut(key);
         record.state = State::Delivered;
         record.attempts = record.attempts.saturating_add(1);
-        record
+        record.position
     }
 
-    /// Up to `limit` of the `count` unfinished handoffs past the position `after`, in order.
+    /// All that [`Self::next_free`] gave, up to `position`, is being leased.
+    pub(super) fn skip_past(&mut self, name: Name, position: Option<i64>) {
+        if let (Some(mailbox), Some(position)) = (self.mailbox_mut(name), position) {
+            mailbox.leased_up_to = mailbox.leased_up_to.max(position);
+        }
+    }
+
+    /// The oldest handoffs that have no lease, notices first.
+    pub(super) fn next_free(
+        &mut self,
+        name: Name,
+        window: Window,
+    ) -> Result<Vec<(Key, Mail)>, StoreError> {
+        loop {
+            let keys = self.free_keys(name, window)?;
+            let is_empty = keys.is_empty();
+            let found = self.read_mail(keys, window)?;
+            // If all were damaged, they have been rejected, and there may be more behind them.
+            if is_empty || !found.is_empty() {
+                return Ok(found);
+            }
+        }
+    }
+
+    fn free_keys(&mut self, name: Name, window: Window) -> Result<Vec<Key>, StoreError> {
+        let Some(mailbox) = self.mailbox(name) else { return Ok(Vec::new()) };
+        let limit = window.handoffs.min(mailbox.leases_left());
+        let notices = if window.takes_notices { mailbox.free_notices() as usize } else { 0 };
+        let (notices, mail) = (notices.min(limit), mailbox.free_mail() as usize);
+        let start = mailbox.leased_up_to + 1;
+        let leases = mailbox.consumers.iter().flat_map(|consumer| consumer.leases.iter().copied());
+        let leased: HashSet<i64> = leases.filter(|&at| at < 0 || at >= start).collect();
+        let is_free = |position| !leased.contains(&position);
+
+        let mut keys = self.unfinished(name, i64::MIN..0, notices, is_free)?;
+        let mut accepted = self.accepted(name);
+        accepted.retain(|&key| self.is_wanted(key, &(start..i64::MAX), is_free));
+        // A subscriber that keeps up is served without a read.
+        if accepted.len() == mail {
+            keys.extend(accepted);
+            keys.truncate(limit);
+        } else {
+            keys.extend(self.unfinished(
+                name,
+                start..i64::MAX,
+                mail.min(limit - keys.len()),
+                is_free,
+            )?);
+        }
+        Ok(keys)
+    }
+
+    /// Reads as many of `keys` as fit `window`. One that cannot be delivered is rejected, so that
+    /// it does not block the mail behind it.
+    pub(super) fn read_mail(
+        &mut self,
+        mut keys: Vec<Key>,
+        window: Window,
+    ) -> Result<Vec<(Key, Mail)>, StoreError> {
+        let mut bytes = 0;
+        let fitting = keys.iter().take_while(|&&key| {
+            bytes += self.record(key).message_bytes() + window.overhead;
+            bytes <= window.bytes
+        });
+        keys.truncate(fitting.count().max(1));
+
+        let mut found = Vec::with_capacity(keys.len());
+        for (&key, content) in keys.iter().zip(self.contents(&keys)?) {
+            let record = self.record(key);
+            let bytes = record.message_bytes();
+            // 0.1.0 accepted some documents that are too large for any client.
+            let Some(content) =
+                content.filter(|_| bytes + ENVELOPE_BYTES <= limits::RESPONSE_BYTES as u64)
+            else {
+                tracing::error!(id = &*record.id, "a handoff cannot be read from the store");
+                self.reject(key, DAMAGED);
+                continue;
+            };
+            let (id, kind, edit_target) = (record.id, record.kind, record.edit_target);
+            let (accepted_at, attempt) = (record.accepted_at, record.attempts.saturating_add(1));
+            found.push((key, Mail { id, content, kind, edit_target, accepted_at, attempt, bytes }));
+        }
+        Ok(found)
+    }
+
+    /// Up to `limit` unfinished handoffs among `positions` that `filter` passes, in order. Those
+    /// that are due to expire do so.
     pub(super) fn unfinished(
         &mut self,
         name: Name,
-        mut after: i64,
-        count: u32,
+        positions: Range<i64>,
         limit: usize,
-        is_wanted: impl Fn(&Record) -> bool,
+        filter: impl Fn(i64) -> bool + Copy,
     ) -> Result<Vec<Key>, StoreError> {
-        let mut accepted = self.accepted(name);
-        accepted.retain(|&key| !self.record(key).state.is_final());
-        let mut keys = Vec::new();
-        // A subscriber that keeps up is served without a read.
-        let mut is_stored = count as usize > accepted.len();
+        let (mut keys, mut unread) = (Vec::new(), Some(positions.clone()));
         let mut page = limit.min(PAGE);
-        while is_stored && keys.len() < limit {
-            let records = self.store.unfinished(name, after, page)?;
-            is_stored = records.len() == page;
+        while let Some(rest) = unread.take().filter(|_| keys.len() < limit) {
+            let records = self.store.unfinished(name, rest.clone(), page)?;
+            unread = records.get(page - 1).map(|last| last.position + 1..rest.end);
             page = (2 * page).min(PAGE);
             for record in records {
-                after = record.position;
                 let key = self.adopt(record);
-                if self.is_unfinished(key) && is_wanted(self.record(key)) {
-                    keys.push(key);
-                }
+                self.expire_if_due(key);
+                keys.extend(self.is_wanted(key, &positions, filter).then_some(key));
             }
         }
-        accepted.retain(|&key| self.is_unfinished(key) && is_wanted(self.record(key)));
-        keys.extend(accepted);
+        if keys.len() < limit {
+            let accepted = self.accepted(name).into_iter();
+            keys.extend(accepted.filter(|&key| self.is_wanted(key, &positions, filter)));
+        }
         keys.truncate(limit);
         Ok(keys)
     }
 
-    fn answers(&mut self, name: Name, id: HandoffId, limit: usize) -> Result<Vec<Key>, StoreError> {
-        let stored = self.store.answers(name, id, limit)?;
-        let mut keys: Vec<Key> = stored.into_iter().map(|record| self.adopt(record)).collect();
-        let accepted = self.accepted(name).into_iter();
-        keys.extend(accepted.filter(|&key| self.record(key).reply_to == Some(id)));
-        keys.truncate(limit);
-        Ok(keys)
+    fn is_wanted(&self, key: Key, positions: &Range<i64>, filter: impl Fn(i64) -> bool) -> bool {
+        let record = self.record(key);
+        !record.state.is_final() && positions.contains(&record.position) && filter(record.position)
     }
 }

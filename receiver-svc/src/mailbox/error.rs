@@ -1,6 +1,9 @@
 //! Why a call on a mailbox did not go through.
 
-use xfer_proto::{HandoffId, Name, v1::State};
+use xfer_proto::{
+    HandoffId, Name, limits,
+    v1::{Refusal, RefusalReason, State},
+};
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub(crate) enum Error {
@@ -30,8 +33,35 @@ pub(crate) enum Denial {
     AlreadyFinished(HandoffId, State),
     #[error("`{0}` was taken over by another runtime; do not reconnect")]
     TakenOver(Name),
+    #[error("this stream of `{0}` was replaced by a newer one of the same instance")]
+    Replaced(Name),
+    #[error("this instance has left `{0}`; do not reconnect")]
+    Left(Name),
     #[error("`{0}` was removed; do not reconnect")]
     Removed(Name),
+    #[error("the pool of `{0}` has reached its limit of {limit} members", limit = limits::POOL_MEMBERS)]
+    PoolFull(Name),
+    #[error("this subscriber has stopped reading, and others need the memory; subscribe again")]
+    NotReading,
+    #[error("the upload took too long; start it again")]
+    UploadStalled,
+    /// A handoff or a directory entry cannot be stored.
+    #[error("{}", .0.message)]
+    Refused(Refusal),
+}
+
+impl Error {
+    pub(super) fn refused(reason: RefusalReason, message: impl Into<String>) -> Self {
+        Denial::Refused(Refusal::new(reason, message)).into()
+    }
+
+    /// For a call that answers with a refusal, rather than fail with it.
+    pub(crate) fn split_refusal<T>(outcome: Result<T, Self>) -> Result<Result<T, Refusal>, Self> {
+        match outcome {
+            Err(Self::Denied(Denial::Refused(refusal))) => Ok(Err(refusal)),
+            other => other.map(Ok),
+        }
+    }
 }
 
 /// Reads "1 handoff is" or "2 handoffs are".

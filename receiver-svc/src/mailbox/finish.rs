@@ -1,61 +1,116 @@
-//! The rules for ending a handoff: ack, reject, cancel and expiry.
+//! The rules for ending a delivery: ack, reject, cancel and expiry. The first ending wins.
 
-use xfer_proto::{HandoffId, Name, v1::State};
+use xfer_proto::{
+    HandoffId, Name,
+    v1::{LostLease, State},
+};
 
-use super::{Denial, Ledger, ledger::Key};
+use super::{
+    consumer::InstanceId,
+    error::{Denial, Error},
+    model::Usage,
+    record::Task,
+    working_set::{Key, WorkingSet},
+};
 
-impl Ledger<'_> {
-    /// Acks, or rejects given a reason. Returns the state that the handoff is left in.
-    pub(crate) fn ack(&mut self, name: Name, id: HandoffId, reject_reason: Option<&str>) -> State {
-        let Some(key) = self.find(id).filter(|&key| self.record(key).recipient == name) else {
-            return State::Unspecified;
-        };
-        let state = if reject_reason.is_some() { State::Rejected } else { State::Acked };
-        if self.finish(key, state) {
-            reject_reason.unwrap_or_default().clone_into(&mut self.record_mut(key).reject_reason);
+/// How a recipient ends a handoff.
+pub(crate) enum Ending {
+    Ack,
+    /// An ack that also says that the work is done.
+    Done,
+    /// With `by`, only where that instance has the lease.
+    Reject {
+        reason: String,
+        by: Option<InstanceId>,
+    },
+}
+
+impl WorkingSet<'_> {
+    /// Returns the state that the handoff is left in.
+    pub(crate) fn ack(&mut self, name: Name, id: HandoffId, ending: &Ending) -> State {
+        let Some(key) = self.find_for(name, id) else { return State::Unspecified };
+        self.expire_if_due(key);
+        match ending {
+            Ending::Ack | Ending::Done => self.finish(key, State::Acked),
+            Ending::Reject { reason, by } => {
+                if by.is_none() || *by == self.lessee_of(key) {
+                    self.reject(key, reason);
+                }
+            }
         }
-        self.record(key).state
+        let state = self.record(key).state;
+        if matches!(ending, Ending::Done) && state == State::Acked {
+            self.complete_task(key);
+        }
+        state
     }
 
     /// Returns whether the recipient may have seen the handoff.
-    pub(crate) fn cancel(&mut self, id: HandoffId) -> Result<bool, Denial> {
+    pub(crate) fn cancel(&mut self, id: HandoffId, even_if_working: bool) -> Result<bool, Error> {
         let key = self.find(id).ok_or(Denial::NoSuchHandoff(id))?;
-        self.finish(key, State::Cancelled);
+        self.expire_if_due(key);
         let record = self.record(key);
-        match record.state {
-            State::Acked | State::Rejected => Err(Denial::AlreadyFinished(id, record.state)),
-            _ => Ok(record.attempts > 0),
+        let (state, task, parent) = (record.state, record.task, record.reply_to);
+        let was_delivered = record.attempts > 0 || state == State::Acked;
+        let is_withdrawal = even_if_working && matches!(task, Task::Open | Task::Cancelled);
+        if matches!(state, State::Acked | State::Rejected) && !is_withdrawal {
+            return Err(Denial::AlreadyFinished(id, state).into());
+        }
+        if is_withdrawal && was_delivered && task == Task::Open {
+            self.withdraw_task(key);
+        }
+        if !state.is_final() {
+            self.finish(key, State::Cancelled);
+            if let Some(parent) =
+                parent.and_then(|parent| self.find_for(self.record(key).sender, parent))
+            {
+                self.review_answers(parent)?;
+            }
+        }
+        Ok(was_delivered)
+    }
+
+    pub(super) fn reject(&mut self, key: Key, reason: &str) {
+        if !self.record(key).state.is_final() {
+            reason.clone_into(&mut self.record_mut(key).reject_reason);
+            self.finish(key, State::Rejected);
         }
     }
 
-    /// The first ending wins, and an expiry that is due came first. Returns whether this one won.
-    pub(super) fn finish(&mut self, key: Key, state: State) -> bool {
-        let wins = self.is_unfinished(key);
-        if wins {
-            self.close(key, state);
-        }
-        wins
-    }
-
-    /// Records an expiry that is due, so the answer does not depend on when the chores last ran.
-    pub(super) fn is_unfinished(&mut self, key: Key) -> bool {
-        if let Some(expiry) = self.record(key).overdue(self.now) {
-            self.close(key, State::Expired);
+    /// Rules call this before they look at a state, so that no result depends on when the engine
+    /// last looked for expired mail.
+    pub(super) fn expire_if_due(&mut self, key: Key) {
+        if let Some(expiry) = self.record(key).overdue(self.context.now.wall) {
+            self.finish(key, State::Expired);
             self.record_mut(key).changed_at = expiry;
         }
-        !self.record(key).state.is_final()
     }
 
-    fn close(&mut self, key: Key, state: State) {
-        let now = self.now;
+    /// Does nothing to a handoff that is finished.
+    pub(super) fn finish(&mut self, key: Key, state: State) {
+        if self.record(key).state.is_final() {
+            return;
+        }
+        let now = self.context.now.wall;
         let record = self.record_mut(key);
         (record.state, record.changed_at) = (state, now);
-        let (recipient, position, bytes) = (record.recipient, record.position, record.bytes);
-        let Some(mailbox) = self.mailbox(recipient) else { return };
-        mailbox.waiting = mailbox.waiting.saturating_sub(1);
-        mailbox.waiting_bytes = mailbox.waiting_bytes.saturating_sub(bytes);
-        if let Some(hold) = mailbox.hold.as_mut().filter(|hold| position <= hold.cursor) {
-            hold.unacked = hold.unacked.saturating_sub(1);
+        let (id, recipient, position) = (record.id, record.recipient, record.position);
+        let (account, bytes, is_notice) = (record.account, record.bytes, record.is_notice());
+        self.charge(account, Usage::bytes(bytes).negated());
+        self.settle_task(key);
+
+        let Some(mailbox) = self.mailbox_mut(recipient) else { return };
+        if is_notice {
+            mailbox.notices = mailbox.notices.saturating_sub(1);
+        } else {
+            mailbox.waiting = mailbox.waiting.saturating_sub(1);
+            mailbox.waiting_bytes = mailbox.waiting_bytes.saturating_sub(bytes);
+        }
+        if let Some(consumer) = mailbox.end_lease(position)
+            && consumer.stream().is_some()
+            && matches!(state, State::Cancelled | State::Expired)
+        {
+            consumer.lost.push(LostLease { id: id.to_string(), state: state.into() });
         }
     }
 }

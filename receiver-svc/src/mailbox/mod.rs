@@ -1,25 +1,42 @@
 //! The delivery rules. They know neither gRPC nor SQL.
 //!
-//! Each rule is a method of a [`Ledger`]: the rows that one transaction has read and locked.
+//! Each rule is a method of a [`WorkingSet`]: the rows that one transaction has read and locked.
 //! A rule that denies something changes nothing, so many calls can share one transaction.
 
 mod accept;
-mod chores;
+mod consumer;
 mod content;
 mod deliver;
 mod error;
 mod finish;
-mod ledger;
+mod incoming;
+mod leases;
 mod model;
+mod notices;
+mod poll;
+mod record;
 mod register;
+mod retention;
+mod room;
 mod storage;
+mod subscribe;
+mod tasks;
+mod uploads;
+mod working_set;
 
 pub(crate) use self::{
-    accept::Incoming,
+    consumer::{Consumer, Eviction, InstanceId, ReplicaId, Role, StreamId, Until},
     content::Content,
-    deliver::{Mail, Poll, Window},
+    deliver::{Mail, Window},
     error::{Denial, Error, StoreError},
-    ledger::{Ledger, Needs},
-    model::{Hold, HoldId, Limits, Mailbox, Record, ReplicaId},
-    storage::{Changes, MailboxChange, Room, Transaction},
+    finish::Ending,
+    incoming::Incoming,
+    model::{Account, Limits, Mailbox, Usage},
+    poll::{Poll, TextBytes},
+    record::{Record, Task, UploadId},
+    register::Registration,
+    storage::{Changes, FinishedDocument, MailboxChange, Room, Transaction, Upload},
+    subscribe::Claim,
+    uploads::{CHUNK_BYTES, CHUNK_TIMEOUT},
+    working_set::{Context, Needs, WorkingSet},
 };

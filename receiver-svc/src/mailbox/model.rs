@@ -1,133 +1,190 @@
-//! What the store knows of mailboxes and handoffs.
+//! A mailbox as the store knows it, and the limits that apply to it.
 
 use std::time::Duration;
 
-use xfer_proto::{
-    HandoffId, Name,
-    v1::{EditTarget, HandoffStatus, Kind, State},
-};
+use xfer_proto::{Name, limits};
+use xxhash_rust::xxh3::xxh3_64;
 
-use super::Content;
+use super::consumer::{Consumer, Eviction, StreamId};
 use crate::moment::Moment;
-
-/// How stale `last_seen` may be, so that an agent that polls does not cost a write each time.
-const SEEN_PRECISION: Duration = Duration::from_secs(10);
 
 /// The limits that an operator sets.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Limits {
+    pub(crate) store_bytes: u64,
+    pub(crate) token_bytes: u64,
+    pub(crate) token_mailboxes: u32,
     pub(crate) mailbox_handoffs: u32,
     pub(crate) mailbox_bytes: u64,
     pub(crate) reply_depth: u32,
     pub(crate) retention: Duration,
 }
 
-/// One run of one receiver. Its holds last as long as its lease.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct ReplicaId(pub(crate) i64);
+/// The token whose share of the store something counts against.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Account(pub(crate) i64);
 
-/// One subscription. A replica delivers only while the mailbox names this very hold.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct HoldId {
-    pub(crate) replica: ReplicaId,
-    pub(crate) epoch: i64,
+impl Account {
+    /// For xfer's own notices, and for a token that covers every name.
+    pub(crate) const UNLIMITED: Self = Self(0);
+
+    pub(crate) fn of_token(label: Name) -> Self {
+        Self(xxh3_64(label.as_bytes()).cast_signed())
+    }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Hold {
-    pub(crate) id: HoldId,
-    /// A hash of the runtime's `instance_id`; zero if it gave none.
-    pub(crate) instance: i64,
-    /// The position of the last handoff that went to this subscription.
-    pub(crate) cursor: i64,
-    /// How many of those are unfinished.
-    pub(crate) unacked: u32,
+/// What an account takes up, or a change in that.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Usage {
+    pub(crate) bytes: i64,
+    pub(crate) mailboxes: i64,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+impl Usage {
+    pub(super) fn bytes(bytes: u64) -> Self {
+        Self { bytes: bytes.cast_signed(), mailboxes: 0 }
+    }
+
+    pub(crate) fn plus(self, other: Self) -> Self {
+        Self { bytes: self.bytes + other.bytes, mailboxes: self.mailboxes + other.mailboxes }
+    }
+
+    pub(super) fn negated(self) -> Self {
+        Self { bytes: -self.bytes, mailboxes: -self.mailboxes }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Mailbox {
     pub(crate) name: Name,
+    /// Rises with each change, so that a replica can tell that it has missed one.
+    pub(crate) revision: i64,
+    /// Unfinished handoffs, without notices.
     pub(crate) waiting: u32,
     pub(crate) waiting_bytes: u64,
+    pub(crate) notices: u32,
     /// Mail is numbered under the mailbox's lock, so positions commit in order.
     pub(crate) last_position: i64,
+    /// All unfinished mail up to this position is leased, so a search for free mail starts here.
+    pub(crate) leased_up_to: i64,
     pub(crate) last_seen: Moment,
-    /// Changes with the agent's description, workspace or checkouts.
+    /// Changes with the directory entry.
     pub(crate) agent_version: i64,
-    pub(crate) hold: Option<Hold>,
+    /// Who wrote the directory entry, and how much it was charged for that.
+    pub(crate) account: Account,
+    pub(crate) charged_bytes: u64,
+    pub(crate) consumers: Vec<Consumer>,
+    /// Streams that have lost the name, until their replicas have closed them.
+    pub(crate) evicted: Vec<(StreamId, Eviction)>,
 }
 
 impl Mailbox {
     pub(super) fn new(name: Name, now: Moment) -> Self {
         Self {
             name,
+            // A name that is removed and made again must not repeat a revision.
+            revision: now.0,
             waiting: 0,
             waiting_bytes: 0,
+            notices: 0,
             last_position: 0,
+            leased_up_to: 0,
             last_seen: now,
             agent_version: 0,
-            hold: None,
+            account: Account::UNLIMITED,
+            charged_bytes: 0,
+            consumers: Vec::new(),
+            evicted: Vec::new(),
         }
     }
 
-    pub(super) fn see(&mut self, now: Moment) {
-        if now.since(self.last_seen) > SEEN_PRECISION {
-            self.last_seen = now;
+    pub(super) fn usage(&self) -> Usage {
+        Usage { mailboxes: 1, ..Usage::bytes(self.charged_bytes) }
+    }
+
+    /// The consumers that hold the name: those with an open stream.
+    pub(crate) fn subscribers(&self) -> impl Iterator<Item = &Consumer> {
+        self.consumers.iter().filter(|consumer| consumer.stream().is_some())
+    }
+
+    pub(crate) fn subscriber(&self, stream: StreamId) -> Option<&Consumer> {
+        self.consumers.iter().find(|consumer| consumer.stream() == Some(stream))
+    }
+
+    pub(super) fn subscriber_mut(&mut self, stream: StreamId) -> Option<&mut Consumer> {
+        self.consumers.iter_mut().find(|consumer| consumer.stream() == Some(stream))
+    }
+
+    pub(super) fn lessee(&self, position: i64) -> Option<&Consumer> {
+        self.consumers.iter().find(|consumer| consumer.has_lease(position))
+    }
+
+    fn lease_count(&self) -> u32 {
+        self.consumers.iter().map(|consumer| consumer.leases.len() as u32).sum()
+    }
+
+    fn leased_notices(&self) -> u32 {
+        let count = |consumer: &Consumer| consumer.leases.partition_point(|&at| at < 0) as u32;
+        self.consumers.iter().map(count).sum()
+    }
+
+    pub(super) fn free_notices(&self) -> u32 {
+        self.notices.saturating_sub(self.leased_notices())
+    }
+
+    pub(super) fn free_mail(&self) -> u32 {
+        self.waiting.saturating_sub(self.lease_count() - self.leased_notices())
+    }
+
+    /// How many handoffs have no lease.
+    pub(crate) fn available(&self, with_notices: bool) -> u32 {
+        self.free_mail() + if with_notices { self.free_notices() } else { 0 }
+    }
+
+    pub(super) fn leases_left(&self) -> usize {
+        limits::LEASES.saturating_sub(self.lease_count() as usize)
+    }
+
+    /// A poll that got nothing leaves no trace.
+    pub(super) fn add_poll(&mut self, poll: Consumer) {
+        if !poll.leases.is_empty() {
+            self.consumers.push(poll);
         }
     }
 
-    /// The unfinished handoffs that have not gone to the present holder.
-    pub(crate) fn undelivered(&self) -> u32 {
-        self.waiting.saturating_sub(self.hold.map_or(0, |hold| hold.unacked))
-    }
-}
-
-/// What the rules need to know of a handoff.
-#[derive(Debug, Clone)]
-pub(crate) struct Record {
-    /// The store's key, which orders the history. Zero until the record is saved.
-    pub(crate) seq: i64,
-    pub(crate) id: HandoffId,
-    pub(crate) sender: Name,
-    pub(crate) recipient: Name,
-    pub(crate) reply_to: Option<HandoffId>,
-    pub(crate) position: i64,
-    /// How many `reply_to` links lead here.
-    pub(crate) depth: u32,
-    pub(crate) bytes: u64,
-    /// Tells a duplicate from a conflict, even after the document is gone.
-    pub(crate) fingerprint: [u8; 16],
-    pub(crate) kind: Kind,
-    pub(crate) edit_target: EditTarget,
-    pub(crate) recipient_online: bool,
-    pub(crate) accepted_at: Moment,
-    pub(crate) expires_at: Option<Moment>,
-    pub(crate) state: State,
-    /// When it was finished or, until then, accepted.
-    pub(crate) changed_at: Moment,
-    pub(crate) attempts: u32,
-    /// Until when `Receive` skips it.
-    pub(crate) leased_until: Moment,
-    pub(crate) reject_reason: String,
-}
-
-impl Record {
-    /// When its `ttl` ran out, if that has happened and is not yet recorded.
-    pub(super) fn overdue(&self, now: Moment) -> Option<Moment> {
-        self.expires_at.filter(|&expiry| expiry <= now && !self.state.is_final())
-    }
-
-    pub(crate) fn into_status(self, content: Content, now: Moment) -> HandoffStatus {
-        let (state, changed_at) =
-            self.overdue(now).map_or((self.state, self.changed_at), |at| (State::Expired, at));
-        HandoffStatus {
-            handoff: Some(content.into_handoff(self.kind, self.edit_target)),
-            state: state.into(),
-            accepted_at: Some(self.accepted_at.into()),
-            finished_at: state.is_final().then(|| changed_at.into()),
-            attempts: self.attempts,
-            reject_reason: self.reject_reason,
-            ..Default::default()
+    /// Takes the lease on `position` from whoever has it. Returns that consumer, if it lasts.
+    pub(super) fn end_lease(&mut self, position: i64) -> Option<&mut Consumer> {
+        let (index, place) = self.consumers.iter().enumerate().find_map(|(index, consumer)| {
+            Some((index, consumer.leases.binary_search(&position).ok()?))
+        })?;
+        let consumer = &mut self.consumers[index];
+        consumer.leases.remove(place);
+        if consumer.leases.is_empty() && consumer.stream().is_none() {
+            self.consumers.remove(index);
+            return None;
         }
+        Some(&mut self.consumers[index])
+    }
+
+    /// Makes the search for free mail find `position` again.
+    pub(super) fn offer_again(&mut self, position: i64) {
+        if position > 0 {
+            self.leased_up_to = self.leased_up_to.min(position - 1);
+        }
+    }
+
+    /// Removes the consumers that `is_ending` picks, and frees their handoffs.
+    pub(super) fn end_consumers(&mut self, is_ending: impl Fn(&Consumer) -> bool) -> Vec<Consumer> {
+        let ended: Vec<_> = self.consumers.extract_if(.., |consumer| is_ending(consumer)).collect();
+        for &position in ended.iter().flat_map(|consumer| &consumer.leases) {
+            self.offer_again(position);
+        }
+        ended
+    }
+
+    /// As [`Self::end_consumers`], and leaves word for their streams.
+    pub(super) fn evict(&mut self, cause: Eviction, is_ending: impl Fn(&Consumer) -> bool) {
+        let ended = self.end_consumers(is_ending);
+        self.evicted.extend(ended.iter().filter_map(|consumer| Some((consumer.stream()?, cause))));
     }
 }

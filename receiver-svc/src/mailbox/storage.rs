@@ -1,10 +1,19 @@
 //! What the rules ask of a store. Requests come in bulk, so that a remote one needs few round trips.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
-use xfer_proto::{HandoffId, Name, v1::Agent};
+use xfer_proto::{
+    HandoffId, Name,
+    v1::{Agent, Handoff},
+};
 
-use super::{Content, Mailbox, Record, ReplicaId, StoreError};
+use super::{
+    consumer::ReplicaId,
+    content::Content,
+    error::StoreError,
+    model::{Account, Mailbox, Usage},
+    record::{Record, UploadId},
+};
 use crate::moment::Moment;
 
 type Result<T> = std::result::Result<T, StoreError>;
@@ -13,17 +22,27 @@ type Result<T> = std::result::Result<T, StoreError>;
 pub(crate) trait Transaction {
     /// Those of `names` that exist, locked until the commit.
     fn lock_mailboxes(&mut self, names: &[Name]) -> Result<Vec<Mailbox>>;
-    fn agent(&mut self, name: Name) -> Result<Agent>;
-    fn live_replicas(&mut self, now: Moment) -> Result<Vec<ReplicaId>>;
+    /// The directory entries of those of `names` that exist.
+    fn agents(&mut self, names: &[Name]) -> Result<Vec<(Name, Agent)>>;
+    /// Those of `replicas` that have stopped or gone silent.
+    fn dead_among(&mut self, replicas: Vec<ReplicaId>, now: Moment) -> Result<Vec<ReplicaId>>;
 
     /// Those of `ids` that exist, in any order.
     fn records(&mut self, ids: &[HandoffId]) -> Result<Vec<Record>>;
-    /// One for each of `seqs`, in that order.
-    fn contents(&mut self, seqs: &[i64]) -> Result<Vec<Content>>;
-    /// A mailbox's unfinished mail past the position `after`, in order.
-    fn unfinished(&mut self, name: Name, after: i64, limit: usize) -> Result<Vec<Record>>;
-    /// The handoffs to `name` that reply to `id`, in order.
-    fn answers(&mut self, name: Name, id: HandoffId, limit: usize) -> Result<Vec<Record>>;
+    /// All that reply to any of `ids`, oldest first.
+    fn replies(&mut self, ids: &[HandoffId]) -> Result<Vec<Record>>;
+    /// One for each of `seqs`, in that order; none for one that is damaged.
+    fn contents(&mut self, seqs: &[i64]) -> Result<Vec<Option<Content>>>;
+    /// The same without documents. A damaged one is empty.
+    fn headers(&mut self, seqs: &[i64]) -> Result<Vec<Handoff>>;
+    /// A mailbox's unfinished handoffs among `positions`, in order.
+    fn unfinished(
+        &mut self,
+        name: Name,
+        positions: Range<i64>,
+        limit: usize,
+    ) -> Result<Vec<Record>>;
+    fn open_tasks_to(&mut self, name: Name) -> Result<Vec<Record>>;
 
     /// Unfinished handoffs whose `ttl` has run out. Their mailboxes are not locked.
     fn overdue(&mut self, now: Moment, limit: usize) -> Result<Vec<Record>>;
@@ -31,10 +50,27 @@ pub(crate) trait Transaction {
     fn abandoned(&mut self, cutoff: Moment, limit: usize) -> Result<Vec<Name>>;
 
     fn room(&mut self) -> Result<Room>;
-    /// Drops the documents that were finished before `cutoff`, oldest first. Returns how many.
-    fn drop_documents(&mut self, cutoff: Moment, limit: usize) -> Result<usize>;
-    /// The same for records whose documents are gone.
-    fn drop_records(&mut self, cutoff: Moment, limit: usize) -> Result<usize>;
+    /// May miss what other replicas did in the last few seconds.
+    fn usage(&mut self, account: Account) -> Result<Usage>;
+    /// The documents that were finished before `cutoff`, oldest first: those of open tasks, or the rest.
+    fn finished_documents(
+        &mut self,
+        of_open_tasks: bool,
+        cutoff: Moment,
+        limit: usize,
+    ) -> Result<Vec<FinishedDocument>>;
+    fn drop_documents(&mut self, documents: &[FinishedDocument]) -> Result<()>;
+    /// Drops the records without documents that were finished before `cutoff`. Returns their accounts.
+    fn drop_records(&mut self, cutoff: Moment, limit: usize) -> Result<Vec<Account>>;
+
+    fn create_upload(&mut self, id: UploadId, upload: Upload, until: Moment) -> Result<()>;
+    /// Adds a chunk and keeps the upload until `until`. False if the upload is gone.
+    fn save_chunk(&mut self, id: UploadId, number: i64, body: &[u8], until: Moment)
+    -> Result<bool>;
+    /// Removes an upload from those in progress, and leaves its chunks.
+    fn end_upload(&mut self, id: UploadId) -> Result<Option<Upload>>;
+    fn drop_chunks(&mut self, id: UploadId) -> Result<()>;
+    fn stalled_upload(&mut self, now: Moment) -> Result<Option<UploadId>>;
 }
 
 /// How much new mail the store can take.
@@ -46,6 +82,21 @@ pub(crate) enum Room {
     DiskFull,
 }
 
+#[derive(Clone, Copy)]
+pub(crate) struct FinishedDocument {
+    pub(crate) seq: i64,
+    /// What dropping it frees, with its attachments.
+    pub(crate) bytes: u64,
+    pub(crate) upload: Option<UploadId>,
+}
+
+/// Attachments that are on their way in.
+#[derive(Clone, Copy)]
+pub(crate) struct Upload {
+    pub(crate) account: Account,
+    pub(crate) bytes: u64,
+}
+
 /// What a transaction has to write.
 #[derive(Default)]
 pub(crate) struct Changes {
@@ -54,6 +105,10 @@ pub(crate) struct Changes {
     /// In the order accepted.
     pub(crate) accepted: Vec<(Record, Arc<Content>)>,
     pub(crate) updated: Vec<Record>,
+    /// The indexes in `updated` of the tasks that closed, or opened again.
+    pub(crate) opened_or_closed: Vec<usize>,
+    /// Ordered, so that replicas lock these rows in one order.
+    pub(crate) usage: BTreeMap<Account, Usage>,
 }
 
 impl Changes {
@@ -64,9 +119,10 @@ impl Changes {
 }
 
 /// None on either side: the mailbox does not exist then.
-#[derive(Clone, Copy)]
 pub(crate) struct MailboxChange {
     pub(crate) name: Name,
     pub(crate) before: Option<Mailbox>,
     pub(crate) after: Option<Mailbox>,
+    /// Something that this name sent got a reply or an outcome, which any replica may be awaiting.
+    pub(crate) has_news: bool,
 }

@@ -3,7 +3,8 @@
 use anyhow::ensure;
 
 use super::{
-    rows::{AGENT, DOCUMENT, HEADER, MAILBOX, RECORD, ROUTE},
+    open_tasks,
+    rows::{ACCOUNT, AGENT, CHUNK, DOCUMENT, HEADER, MAILBOX, RECORD, ROUTE, UPLOAD},
     session::{Bulk, Result, Session, Value},
 };
 
@@ -49,6 +50,7 @@ pub(super) fn copy(mut from: Box<dyn Session>, mut to: Box<dyn Session>) -> anyh
         let rows = to.fetch(&format!("SELECT 1 FROM {table} LIMIT 1"), &[], |_| Ok(()))?;
         ensure!(rows.is_empty(), "the target store is not empty; give a new file or database");
     }
+    to.execute("DELETE FROM clock", &[])?;
     let mut copy = |name, columns, key_width, page| {
         copy_table(from.as_mut(), to.as_mut(), &Table { name, columns, key_width, page })
     };
@@ -56,6 +58,11 @@ pub(super) fn copy(mut from: Box<dyn Session>, mut to: Box<dyn Session>) -> anyh
     copy("mailboxes", MAILBOX, 1, 1000)?;
     copy("agents", AGENT, 1, 64)?;
     copy("routes", ROUTE, 3, 1000)?;
+    copy("open_tasks", open_tasks::COLUMNS, 3, 1000)?;
+    copy("accounts", ACCOUNT, 1, 1000)?;
+    copy("uploads", UPLOAD, 1, 1000)?;
+    copy("chunks", CHUNK, 2, 16)?;
+    copy("clock", "skew", 1, 1)?;
     copy("documents", DOCUMENT, 1, 32)?;
     let handoffs = copy("handoffs", &handoff, 1, 1000)?;
     to.resume_seqs()?;

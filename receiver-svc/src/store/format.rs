@@ -2,15 +2,22 @@
 
 use anyhow::{Context, ensure};
 
-use super::session::{Result, Session, Value::Int};
+use xfer_proto::v1::Handoff;
+
+use super::{
+    open_tasks, rows,
+    session::{Bulk, Result, Session, Value::Int},
+};
+use crate::mailbox::Task;
 
 /// The number of migrations that each database has. A released one is never edited.
-pub(super) const VERSION: usize = 1;
+pub(super) const VERSION: usize = 2;
 
 type Migrations = [&'static str; VERSION];
 
-pub(super) const SQLITE: Migrations = [include_str!("sqlite/1.sql")];
-pub(super) const POSTGRES: Migrations = [include_str!("postgres/1.sql")];
+pub(super) const SQLITE: Migrations = [include_str!("sqlite/1.sql"), include_str!("sqlite/2.sql")];
+pub(super) const POSTGRES: Migrations =
+    [include_str!("postgres/1.sql"), include_str!("postgres/2.sql")];
 
 /// The version in the `format` table, which must exist.
 pub(super) fn read(session: &mut (dyn Session + 'static)) -> Result<usize> {
@@ -42,7 +49,30 @@ pub(super) fn migrate(
     refuse_newer(version)?;
     for (script, next) in migrations.iter().zip(1..).skip(version) {
         session.script(script)?;
+        if next == 2 {
+            list_open_tasks(session)?;
+        }
         session.execute("UPDATE format SET version = ?1", &[Int(next)])?;
     }
     Ok(())
+}
+
+/// The part of the migration to format 2 that SQL cannot do, since it decodes headers.
+fn list_open_tasks(session: &mut (dyn Session + 'static)) -> Result<()> {
+    const PAGE: &str = "SELECT seq, sender, recipient, header FROM handoffs \
+                        WHERE task = 1 AND seq > ?1 ORDER BY seq LIMIT 1000";
+    let set_task = Bulk::update("handoffs", "seq, task");
+    let mut after = 0;
+    loop {
+        let tasks = session.fetch(PAGE, &[Int(after)], |row| {
+            let ends = (row.int()?, rows::read_name(row)?, rows::read_name(row)?);
+            Ok((ends, rows::read_message::<Handoff>(row).unwrap_or_default().takes_replies()))
+        })?;
+        let Some(&((last, ..), _)) = tasks.last() else { return Ok(()) };
+        after = last;
+        open_tasks::add(session, tasks.iter().map(|&(ends, _)| ends))?;
+        let from_the_web = tasks.iter().filter(|(_, takes_replies)| !takes_replies);
+        let until_ack = Int(Task::OpenUntilAck as i64);
+        session.write(&set_task, from_the_web.map(|&((seq, ..), _)| [Int(seq), until_ack]))?;
+    }
 }

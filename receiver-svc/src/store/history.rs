@@ -1,11 +1,14 @@
 //! Searches past handoffs, newest first.
 
+use std::ops::Range;
+
 use xfer_proto::{
     HandoffId, Name,
-    v1::{HandoffStatus, State},
+    v1::{HandoffStatus, Kind, State},
 };
 
 use super::{
+    open_tasks::{self, Side},
     rows::{self, FINISHED_UNACKED, RECORD, SPAN, UNFINISHED},
     session::{
         Result, Session,
@@ -20,7 +23,13 @@ use crate::{
 pub(crate) struct Filter {
     pub(crate) sender: Option<Name>,
     pub(crate) recipient: Option<Name>,
+    /// The sender or the recipient.
+    pub(crate) party: Option<Name>,
     pub(crate) reply_to: Option<HandoffId>,
+    pub(crate) id_part: Option<HandoffId>,
+    pub(crate) only_tasks: bool,
+    /// Applies only with `party`.
+    pub(crate) only_open: bool,
     pub(crate) state: Option<State>,
     /// Must cover the sender or the recipient.
     pub(crate) scope: Scope,
@@ -55,6 +64,10 @@ impl<'a> Clause<'a> {
                 clause = clause.and(test, Text(name));
             }
         }
+        if let Some(name) = &filter.party {
+            let param = clause.bind(Text(name));
+            clause.terms.push(format!("(sender = {param} OR recipient = {param})"));
+        }
         if filter.scope.patterns().contains(&Pattern::Everyone) {
             return clause;
         }
@@ -71,9 +84,41 @@ impl<'a> Clause<'a> {
         clause
     }
 
+    /// The other terms, which fit only `handoffs`. Notices are not part of the history.
+    fn and_the_rest(mut self, filter: &'a Filter) -> Self {
+        self.terms.push("position > 0".to_owned());
+        if let Some(id) = &filter.reply_to {
+            self = self.and("reply_to <> '' AND reply_to =", Text(id));
+        }
+        if let Some(part) = &filter.id_part {
+            let part = self.bind(Text(part));
+            self.terms.push(format!(
+                "(substr(id, 1, length({part})) = {part} \
+                  OR substr(id, length(id) - length({part}) + 1) = {part})"
+            ));
+        }
+        if filter.only_tasks {
+            self = self.and("kind =", Int(Kind::Task as i64));
+        }
+        if let Some(state) = filter.state {
+            self = self.and("state =", Int(state as i64));
+        }
+        self
+    }
+
     fn sql(&self) -> String {
         self.terms.join(" AND ")
     }
+}
+
+type Found = Vec<(i64, HandoffStatus)>;
+
+struct Search<'a> {
+    session: &'a mut (dyn Session + 'static),
+    clause: Clause<'a>,
+    before: i64,
+    limit: usize,
+    now: Moment,
 }
 
 pub(super) fn search(
@@ -81,11 +126,12 @@ pub(super) fn search(
     filter: &Filter,
     limit: usize,
     now: Moment,
-) -> Result<Vec<(i64, HandoffStatus)>> {
+) -> Result<Found> {
     let names = Clause::of_names(filter);
-    let mut clause = names.clone();
-    if let Some(id) = &filter.reply_to {
-        clause = clause.and("reply_to <> '' AND reply_to =", Text(id));
+    let (clause, before) = (names.clone().and_the_rest(filter), filter.before.unwrap_or(i64::MAX));
+    let mut search = Search { session, clause, before, limit, now };
+    if let Some(party) = filter.party.filter(|_| filter.only_open) {
+        return search.open_tasks(party);
     }
     // `+seq` keeps the planner from walking the whole table in order to spare itself a sort.
     let (index, seq) = match filter.state {
@@ -93,45 +139,72 @@ pub(super) fn search(
         Some(State::Acked) | None => (None, "seq"),
         Some(_) => (Some(FINISHED_UNACKED), "seq"),
     };
-    clause.terms.extend(index.map(str::to_owned));
-    if let Some(state) = filter.state {
-        clause = clause.and("state =", Int(state as i64));
+    search.clause.terms.extend(index.map(str::to_owned));
+    if names.terms.is_empty() || index.is_some() || filter.reply_to.is_some() {
+        search.among(seq, 0..before, limit)
+    } else {
+        search.by_routes(&names)
     }
+}
 
-    let before = filter.before.unwrap_or(i64::MAX);
-    let select = |session: &mut (dyn Session + 'static), from: i64, to: i64, limit: usize| {
-        let clause = clause.clone().and(&format!("{seq} >="), Int(from));
-        let mut clause = clause.and(&format!("{seq} <"), Int(to));
+impl Search<'_> {
+    /// `seq` is how the query spells that column.
+    fn among(&mut self, seq: &str, seqs: Range<i64>, limit: usize) -> Result<Found> {
+        let clause = self.clause.clone().and(&format!("{seq} >="), Int(seqs.start));
+        let mut clause = clause.and(&format!("{seq} <"), Int(seqs.end));
         let limit = clause.bind(Int(limit as i64));
-        let sql = format!(
-            "SELECT {RECORD}, header FROM handoffs WHERE seq IN \
-             (SELECT seq FROM handoffs WHERE {} ORDER BY {seq} DESC LIMIT {limit}) ORDER BY seq DESC",
+        let seqs = format!(
+            "SELECT seq FROM handoffs WHERE {} ORDER BY {seq} DESC LIMIT {limit}",
             clause.sql()
         );
-        session.fetch(&sql, &clause.params, |row| {
-            let record = rows::read_record(row)?;
-            Ok((record.seq, record.into_status(rows::read_header(row)?, now)))
-        })
-    };
-    if names.terms.is_empty() || index.is_some() || filter.reply_to.is_some() {
-        return select(session, 0, before, limit);
+        self.select(&seqs, &clause.params)
     }
 
-    let (mut found, mut last_span) = (Vec::new(), before / SPAN);
-    while found.len() < limit {
-        let routes = names.clone().and("span <=", Int(last_span));
-        let sql =
-            format!("SELECT span FROM routes WHERE {} ORDER BY span DESC LIMIT 1", routes.sql());
-        let Some(span) = session.fetch(&sql, &routes.params, |row| row.int::<i64>())?.pop() else {
-            break;
-        };
-        found.extend(select(
-            session,
-            span * SPAN,
-            before.min((span + 1) * SPAN),
-            limit - found.len(),
-        )?);
-        last_span = span - 1;
+    fn select(&mut self, seqs: &str, params: &[Value<'_>]) -> Result<Found> {
+        let sql = format!(
+            "SELECT {RECORD}, header FROM handoffs WHERE seq IN ({seqs}) ORDER BY seq DESC"
+        );
+        self.session.fetch(&sql, params, |row| rows::read_status(row, self.now))
     }
-    Ok(found)
+
+    /// Looks only in the spans where those names have written to each other.
+    fn by_routes(&mut self, names: &Clause<'_>) -> Result<Found> {
+        let (mut found, mut last_span) = (Vec::new(), self.before / SPAN);
+        while found.len() < self.limit {
+            let routes = names.clone().and("span <=", Int(last_span));
+            let sql = format!(
+                "SELECT span FROM routes WHERE {} ORDER BY span DESC LIMIT 1",
+                routes.sql()
+            );
+            let Some(span) =
+                self.session.fetch(&sql, &routes.params, |row| row.int::<i64>())?.pop()
+            else {
+                break;
+            };
+            let seqs = span * SPAN..self.before.min((span + 1) * SPAN);
+            found.extend(self.among("seq", seqs, self.limit - found.len())?);
+            last_span = span - 1;
+        }
+        Ok(found)
+    }
+
+    fn open_tasks(&mut self, party: Name) -> Result<Found> {
+        let (mut found, mut before) = (Vec::new(), self.before);
+        while found.len() < self.limit {
+            let seqs = open_tasks::newest(self.session, party, Side::Either, before, self.limit)?;
+            let Some(&oldest) = seqs.last() else { break };
+            before = oldest;
+            let seqs = seqs.iter().map(i64::to_string).collect::<Vec<_>>().join(", ");
+            let Clause { params, .. } = self.clause.clone();
+            let seqs =
+                format!("SELECT seq FROM handoffs WHERE seq IN ({seqs}) AND {}", self.clause.sql());
+            found.extend(
+                self.select(&seqs, &params)?
+                    .into_iter()
+                    .filter(|(_, task)| task.outcome().is_open()),
+            );
+        }
+        found.truncate(self.limit);
+        Ok(found)
+    }
 }

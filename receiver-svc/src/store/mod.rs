@@ -1,12 +1,23 @@
 //! Keeps mailboxes and handoffs, in SQLite or PostgreSQL.
 
+/// Declares statements over many rows. Each is built on first use.
+macro_rules! statements {
+    ($($name:ident = $bulk:expr;)*) => { $(static $name: std::sync::LazyLock<Bulk> = std::sync::LazyLock::new(|| $bulk);)* };
+}
+
+mod cache;
+mod consumers;
 mod copy;
-mod delivered;
 mod format;
 mod history;
+#[cfg(test)]
+mod inspect;
+mod open_tasks;
 mod postgres;
 mod reader;
+mod replicas;
 mod rows;
+mod save;
 mod session;
 mod sqlite;
 mod transaction;
@@ -18,12 +29,19 @@ use anyhow::bail;
 
 use self::session::Session;
 pub(crate) use self::{history::Filter, postgres::Announcements, reader::Reader, writer::Writer};
-use crate::mailbox::ReplicaId;
+use crate::{clock::Clock, mailbox::ReplicaId};
 
 #[derive(Clone)]
 pub(crate) enum Location {
     Sqlite(PathBuf),
     Postgres(Arc<postgres::Server>),
+}
+
+/// How to open an SQLite store for writing.
+#[derive(Clone, Copy)]
+pub(crate) struct Options {
+    pub(crate) max_bytes: u64,
+    pub(crate) backup_before_migrating: bool,
 }
 
 pub(crate) struct Store {
@@ -50,10 +68,10 @@ impl Location {
     fn open_for_writing(
         &self,
         replica: ReplicaId,
-        max_bytes: u64,
+        options: Options,
     ) -> anyhow::Result<Box<dyn Session>> {
         Ok(match self {
-            Self::Sqlite(path) => Box::new(sqlite::open_for_writing(path, max_bytes)?),
+            Self::Sqlite(path) => Box::new(sqlite::open_for_writing(path, options)?),
             Self::Postgres(server) => Box::new(postgres::open_for_writing(server, replica)?),
         })
     }
@@ -66,15 +84,19 @@ impl Location {
     }
 }
 
-pub(crate) fn open(location: Location, max_bytes: u64) -> anyhow::Result<Store> {
+pub(crate) fn open(
+    location: Location,
+    options: Options,
+    clock: Arc<dyn Clock>,
+) -> anyhow::Result<Store> {
     let replica = ReplicaId(fastrand::i64(1..));
-    let session = location.open_for_writing(replica, max_bytes)?;
+    let session = location.open_for_writing(replica, options)?;
     let announcements = match &location {
         Location::Sqlite(_) => None,
         Location::Postgres(server) => Some(Announcements::new(Arc::clone(server), replica)),
     };
-    let writer = Writer::new(session, replica, announcements.is_some())?;
-    let reader = Reader::new(Box::new(move || location.open_for_reading()));
+    let writer = Writer::new(session, replica, announcements.is_some(), Arc::clone(&clock))?;
+    let reader = Reader::new(Box::new(move || location.open_for_reading()), clock);
     Ok(Store { writer, reader, announcements })
 }
 
@@ -82,5 +104,6 @@ pub(crate) fn open(location: Location, max_bytes: u64) -> anyhow::Result<Store> 
 pub(crate) fn copy(from: &Location, to: &Location) -> anyhow::Result<usize> {
     let mut source = from.open_for_reading()?;
     format::require_current(source.as_mut())?;
-    copy::copy(source, to.open_for_writing(ReplicaId(0), u64::MAX)?)
+    let options = Options { max_bytes: u64::MAX, backup_before_migrating: false };
+    copy::copy(source, to.open_for_writing(ReplicaId(0), options)?)
 }

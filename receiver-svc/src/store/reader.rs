@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use bytes::Bytes;
 use tokio::sync::Semaphore;
 use xfer_proto::{
     HandoffId, Name,
@@ -13,24 +14,31 @@ use xfer_proto::{
 
 use super::{
     history::{self, Filter},
-    rows::{self, MAILBOX, UNFINISHED},
+    replicas,
+    rows::{self, MAILBOX, RECORD, UNFINISHED},
     session::{
-        Result, Session,
+        Bulk, Result, Session,
         Value::{Int, Text},
     },
     transaction::Tables,
 };
 use crate::{
-    mailbox::{Record, StoreError, Transaction},
+    clock::Clock,
+    mailbox::{Record, Role, StoreError, StreamId, Transaction, UploadId},
     moment::Moment,
 };
 
 const CONNECTIONS: usize = 4;
 
+statements! {
+    STATUSES = Bulk::by_key(&format!("SELECT {RECORD}, header FROM handoffs"), "id");
+}
+
 pub(super) type Connect = Box<dyn Fn() -> Result<Box<dyn Session>> + Send + Sync>;
 
 pub(crate) struct Reader {
     connect: Connect,
+    clock: Arc<dyn Clock>,
     idle: Mutex<Vec<Tables>>,
     turns: Arc<Semaphore>,
 }
@@ -41,15 +49,16 @@ pub(crate) struct Backlog {
 }
 
 impl Reader {
-    pub(super) fn new(connect: Connect) -> Arc<Self> {
+    pub(super) fn new(connect: Connect, clock: Arc<dyn Clock>) -> Arc<Self> {
         Arc::new(Self {
             connect,
+            clock,
             idle: Mutex::default(),
             turns: Semaphore::new(CONNECTIONS).into(),
         })
     }
 
-    async fn read<T: Send + 'static>(
+    pub(super) async fn read<T: Send + 'static>(
         self: &Arc<Self>,
         read: impl FnOnce(&mut Tables, Moment) -> Result<T> + Send + 'static,
     ) -> Result<T> {
@@ -58,7 +67,8 @@ impl Reader {
             let idle = || reader.idle.lock().unwrap_or_else(PoisonError::into_inner);
             let tables = idle().pop();
             let mut tables = tables.map_or_else(|| (reader.connect)().map(Tables::new), Ok)?;
-            let found = tables.session.now().and_then(|now| read(&mut tables, now));
+            let found =
+                tables.session.now().and_then(|now| read(&mut tables, reader.clock.wall(now)));
             idle().push(tables);
             drop(turn);
             found
@@ -66,28 +76,69 @@ impl Reader {
         reading.await.map_err(|error| StoreError::Unavailable(error.to_string()))?
     }
 
-    pub(crate) async fn record(self: &Arc<Self>, id: HandoffId) -> Result<Option<Record>> {
-        self.read(move |tables, _| Ok(tables.records(&[id])?.pop())).await
+    /// Those of `ids` that exist, in any order.
+    pub(crate) async fn records(self: &Arc<Self>, ids: Vec<HandoffId>) -> Result<Vec<Record>> {
+        self.read(move |tables, _| tables.records(&ids)).await
     }
 
-    /// The status of `id`, unless `may_see` hides it.
-    pub(crate) async fn handoff(
+    /// Those of `ids` that exist, without documents, in any order.
+    pub(crate) async fn statuses(
         self: &Arc<Self>,
-        id: HandoffId,
-        with_document: bool,
-        may_see: impl FnOnce(&Record) -> bool + Send + 'static,
-    ) -> Result<Option<HandoffStatus>> {
+        ids: Vec<HandoffId>,
+    ) -> Result<Vec<(Record, HandoffStatus)>> {
         self.read(move |tables, now| {
-            let Some(record) = tables.records(&[id])?.pop().filter(may_see) else {
-                return Ok(None);
-            };
-            let mut contents = if with_document {
-                tables.contents(&[record.seq])?
-            } else {
-                let sql = "SELECT header FROM handoffs WHERE seq = ?1";
-                tables.session.fetch(sql, &[Int(record.seq)], rows::read_header)?
-            };
-            Ok(contents.pop().map(|content| record.into_status(content, now)))
+            tables.session.fetch_each(&STATUSES, ids.iter().map(|id| Text(id)), |row| {
+                let record = rows::read_record(row)?;
+                Ok((record.clone(), record.into_status(rows::read_header(row)?, now)))
+            })
+        })
+        .await
+    }
+
+    /// The status of `record`, with its document.
+    pub(crate) async fn with_document(self: &Arc<Self>, record: Record) -> Result<HandoffStatus> {
+        self.read(move |tables, now| {
+            let content = tables.contents(&[record.seq])?.pop().flatten();
+            let damaged =
+                || StoreError::Damaged(format!("handoff {} fails its checksum", record.id));
+            let content = content.ok_or_else(damaged)?;
+            Ok(record.into_status(content, now))
+        })
+        .await
+    }
+
+    /// None once retention has dropped it.
+    pub(crate) async fn chunk(
+        self: &Arc<Self>,
+        upload: UploadId,
+        number: u64,
+    ) -> Result<Option<Bytes>> {
+        self.read(move |tables, _| {
+            let sql = "SELECT checksum, body FROM chunks WHERE upload = ?1 AND number = ?2";
+            let mut found =
+                tables.session.fetch(sql, &[Int(upload.0), Int(number.cast_signed())], |row| {
+                    let (sum, body) = (row.int::<i64>()?, row.bytes()?);
+                    if sum != rows::checksum(&[], body) {
+                        return Err(StoreError::Damaged(
+                            "an attachment fails its checksum".to_owned(),
+                        ));
+                    }
+                    Ok(Bytes::copy_from_slice(body))
+                })?;
+            Ok(found.pop())
+        })
+        .await
+    }
+
+    /// How many handoffs have ever come for `name`.
+    pub(crate) async fn arrivals(self: &Arc<Self>, name: Name) -> Result<u64> {
+        self.read(move |tables, _| {
+            let sql = "SELECT last_position FROM mailboxes WHERE name = ?1";
+            Ok(tables
+                .session
+                .fetch(sql, &[Text(&name)], |row| row.int())?
+                .pop()
+                .unwrap_or_default())
         })
         .await
     }
@@ -110,7 +161,7 @@ impl Reader {
         limit: u32,
     ) -> Result<Vec<(Name, AgentStatus)>> {
         self.read(move |tables, now| {
-            let live = tables.live_replicas(now)?;
+            let live = replicas::live(tables.session.as_mut(), now)?;
             let test = if only.is_some() { "=" } else { ">" };
             let sql = format!(
                 "SELECT {MAILBOX}, profile FROM mailboxes JOIN agents USING (name) \
@@ -120,13 +171,19 @@ impl Reader {
                 [Text(only.as_deref().or(after.as_deref()).unwrap_or_default()), Int(limit.into())];
             tables.session.fetch(&sql, &params, |row| {
                 let mailbox = rows::read_mailbox(row)?;
-                let online = mailbox.hold.is_some_and(|hold| live.contains(&hold.id.replica));
+                let is_live = |stream: StreamId| live.contains(&stream.replica);
+                let subscribers =
+                    || mailbox.subscribers().filter(|s| s.stream().is_some_and(is_live));
+                let activity = subscribers().next().map(|subscriber| subscriber.activity);
                 let status = AgentStatus {
                     agent: Some(rows::read_message(row)?),
-                    online,
-                    last_seen_at: Some(if online { now } else { mailbox.last_seen }.into()),
+                    online: activity.is_some(),
+                    last_seen_at: Some(
+                        if activity.is_some() { now } else { mailbox.last_seen }.into(),
+                    ),
                     waiting: mailbox.waiting,
-                    ..Default::default()
+                    activity: activity.unwrap_or_default().into(),
+                    pool_size: subscribers().filter(|s| s.role == Role::PoolMember).count() as u32,
                 };
                 Ok((mailbox.name, status))
             })
@@ -134,18 +191,21 @@ impl Reader {
         .await
     }
 
-    pub(crate) async fn names(self: &Arc<Self>) -> Result<Vec<Name>> {
-        self.read(|tables, _| {
-            tables.session.fetch("SELECT name FROM mailboxes", &[], rows::read_name)
-        })
-        .await
+    /// Runs `work` on every name, off the async threads.
+    pub(crate) async fn with_names<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&[Name]) -> T + Send + 'static,
+    ) -> Result<T> {
+        let sql = "SELECT name FROM mailboxes";
+        self.read(|tables, _| Ok(work(&tables.session.fetch(sql, &[], rows::read_name)?))).await
     }
 
     pub(crate) async fn backlog(self: &Arc<Self>) -> Result<Backlog> {
         self.read(|tables, now| {
             let sql = format!(
                 "SELECT waiting, coalesce((SELECT accepted_at FROM handoffs \
-                     WHERE {UNFINISHED} AND recipient = name ORDER BY position LIMIT 1), ?1) \
+                     WHERE {UNFINISHED} AND recipient = name AND position > 0 \
+                     ORDER BY position LIMIT 1), ?1) \
                  FROM mailboxes WHERE waiting > 0"
             );
             let mailboxes = tables

@@ -1,35 +1,45 @@
 //! How mailboxes, agents and handoffs are laid out in rows.
 
 use prost::Message;
-use xfer_proto::{HandoffId, Name, v1::Agent};
+use xfer_proto::{
+    HandoffId, Name,
+    v1::{Agent, HandoffStatus},
+};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::session::{
-    Columns, Result,
-    Value::{self, Bytes, Int, Text},
-    unreadable,
+use super::{
+    consumers,
+    session::{
+        Columns, Result,
+        Value::{self, Bytes, Int, Text},
+        unreadable,
+    },
 };
 use crate::{
-    mailbox::{Content, Hold, HoldId, Mailbox, Record, ReplicaId, StoreError},
+    mailbox::{Account, Content, Mailbox, Record, UploadId},
     moment::Moment,
 };
 
-pub(super) const MAILBOX: &str = "name, waiting, waiting_bytes, last_position, last_seen, \
-    agent_version, holder, hold_epoch, hold_instance, hold_cursor, hold_unacked";
+pub(super) const MAILBOX: &str = "name, revision, waiting, waiting_bytes, notices, last_position, \
+    leased_up_to, last_seen, agent_version, account, charged_bytes, consumers";
 pub(super) const AGENT: &str = "name, profile, checkouts";
 /// The columns of a record that change, after its key.
-pub(super) const PROGRESS: &str = "seq, state, changed_at, attempts, leased_until, reject_reason";
-pub(super) const RECORD: &str = "seq, state, changed_at, attempts, leased_until, reject_reason, \
-    id, sender, recipient, reply_to, position, depth, bytes, fingerprint, kind, edit_target, \
-    recipient_online, accepted_at, expires_at";
+pub(super) const PROGRESS: &str = "seq, state, task, changed_at, attempts, losses, reject_reason";
+pub(super) const RECORD: &str = "seq, state, task, changed_at, attempts, losses, reject_reason, \
+    id, sender, recipient, reply_to, position, depth, bytes, attached_bytes, upload, account, \
+    fingerprint, kind, edit_target, recipient_online, accepted_at, expires_at";
 /// What a row of `handoffs` has after [`RECORD`].
 pub(super) const HEADER: &str = "has_document, header";
 pub(super) const DOCUMENT: &str = "seq, checksum, body";
+pub(super) const ACCOUNT: &str = "id, bytes, mailboxes";
+pub(super) const UPLOAD: &str = "id, account, bytes, kept_until";
+pub(super) const CHUNK: &str = "upload, number, checksum, body";
 pub(super) const ROUTE: &str = "span, sender, recipient";
 
-/// States by their numbers in the contract. Partial indexes are defined by these very terms.
+/// States and tasks by their stored numbers. Partial indexes are defined by these very terms.
 pub(super) const UNFINISHED: &str = "state < 3";
-pub(super) const FINISHED: &str = "state >= 3";
+pub(super) const FINISHED: &str = "state >= 3 AND task <> 1";
+pub(super) const WORKING: &str = "state >= 3 AND task = 1";
 pub(super) const FINISHED_UNACKED: &str = "state > 3";
 
 /// `routes` lists who wrote to whom within each span of this many handoffs. It narrows a search
@@ -41,38 +51,45 @@ pub(super) fn read_name(row: &mut Columns<'_>) -> Result<Name> {
 }
 
 pub(super) fn read_mailbox(row: &mut Columns<'_>) -> Result<Mailbox> {
-    Ok(Mailbox {
+    let mut mailbox = Mailbox {
         name: read_name(row)?,
+        revision: row.int()?,
         waiting: row.int()?,
         waiting_bytes: row.int()?,
+        notices: row.int()?,
         last_position: row.int()?,
+        leased_up_to: row.int()?,
         last_seen: Moment(row.int()?),
         agent_version: row.int()?,
-        hold: Some(Hold {
-            id: HoldId { replica: ReplicaId(row.int()?), epoch: row.int()? },
-            instance: row.int()?,
-            cursor: row.int()?,
-            unacked: row.int()?,
-        })
-        .filter(|hold| hold.id.replica != ReplicaId(0)),
-    })
+        account: Account(row.int()?),
+        charged_bytes: row.int()?,
+        consumers: Vec::new(),
+        evicted: Vec::new(),
+    };
+    consumers::decode(row.bytes()?, &mut mailbox).ok_or_else(unreadable)?;
+    Ok(mailbox)
 }
 
-pub(super) fn mailbox(mailbox: &Mailbox) -> [Value<'_>; 11] {
-    let hold = |part: fn(Hold) -> i64| Int(mailbox.hold.map_or(0, part));
+/// `consumers` are the mailbox's, encoded.
+pub(super) fn mailbox<'a>(mailbox: &'a Mailbox, consumers: &'a [u8]) -> [Value<'a>; 12] {
     [
         Text(&mailbox.name),
+        Int(mailbox.revision),
         Int(mailbox.waiting.into()),
         Int(mailbox.waiting_bytes.cast_signed()),
+        Int(mailbox.notices.into()),
         Int(mailbox.last_position),
+        Int(mailbox.leased_up_to),
         Int(mailbox.last_seen.0),
         Int(mailbox.agent_version),
-        hold(|hold| hold.id.replica.0),
-        hold(|hold| hold.id.epoch),
-        hold(|hold| hold.instance),
-        hold(|hold| hold.cursor),
-        hold(|hold| hold.unacked.into()),
+        Int(mailbox.account.0),
+        Int(mailbox.charged_bytes.cast_signed()),
+        Bytes(consumers),
     ]
+}
+
+pub(super) fn read_upload(row: &mut Columns<'_>) -> Result<Option<UploadId>> {
+    Ok(Some(UploadId(row.int()?)).filter(|&id| id != UploadId(0)))
 }
 
 /// The checkouts are kept apart, so that the directory need not read them.
@@ -91,6 +108,11 @@ pub(super) fn read_header(row: &mut Columns<'_>) -> Result<Content> {
     Content::from_stored(row.bytes()?, String::new()).map_err(|_| unreadable())
 }
 
+pub(super) fn read_status(row: &mut Columns<'_>, now: Moment) -> Result<(i64, HandoffStatus)> {
+    let record = read_record(row)?;
+    Ok((record.seq, record.into_status(read_header(row)?, now)))
+}
+
 fn read_enum<T: TryFrom<i32>>(row: &mut Columns<'_>) -> Result<T> {
     row.int::<i32>()?.try_into().map_err(|_| unreadable())
 }
@@ -99,9 +121,10 @@ pub(super) fn read_record(row: &mut Columns<'_>) -> Result<Record> {
     Ok(Record {
         seq: row.int()?,
         state: read_enum(row)?,
+        task: read_enum(row)?,
         changed_at: Moment(row.int()?),
         attempts: row.int()?,
-        leased_until: Moment(row.int()?),
+        losses: row.int()?,
         reject_reason: row.text()?.to_owned(),
         id: row.text()?.parse().map_err(|_| unreadable())?,
         sender: read_name(row)?,
@@ -110,6 +133,9 @@ pub(super) fn read_record(row: &mut Columns<'_>) -> Result<Record> {
         position: row.int()?,
         depth: row.int()?,
         bytes: row.int()?,
+        attached_bytes: row.int()?,
+        upload: read_upload(row)?,
+        account: Account(row.int()?),
         fingerprint: row.bytes()?.try_into().map_err(|_| unreadable())?,
         kind: read_enum(row)?,
         edit_target: read_enum(row)?,
@@ -119,26 +145,28 @@ pub(super) fn read_record(row: &mut Columns<'_>) -> Result<Record> {
     })
 }
 
-pub(super) fn progress(record: &Record) -> [Value<'_>; 6] {
+pub(super) fn progress(record: &Record) -> [Value<'_>; 7] {
     [
         Int(record.seq),
         Int(record.state as i64),
+        Int(record.task as i64),
         Int(record.changed_at.0),
         Int(record.attempts.into()),
-        Int(record.leased_until.0),
+        Int(record.losses.into()),
         Text(&record.reject_reason),
     ]
 }
 
 /// A new row of `handoffs`: [`RECORD`], then [`HEADER`].
-pub(super) fn handoff<'a>(record: &'a Record, content: &'a Content) -> [Value<'a>; 21] {
-    let [seq, state, changed_at, attempts, leased_until, reject_reason] = progress(record);
+pub(super) fn handoff<'a>(record: &'a Record, content: &'a Content) -> [Value<'a>; 25] {
+    let [seq, state, task, changed_at, attempts, losses, reject_reason] = progress(record);
     [
         seq,
         state,
+        task,
         changed_at,
         attempts,
-        leased_until,
+        losses,
         reject_reason,
         Text(&record.id),
         Text(&record.sender),
@@ -147,6 +175,9 @@ pub(super) fn handoff<'a>(record: &'a Record, content: &'a Content) -> [Value<'a
         Int(record.position),
         Int(record.depth.into()),
         Int(record.bytes.cast_signed()),
+        Int(record.attached_bytes.cast_signed()),
+        Int(record.upload.map_or(0, |id| id.0)),
+        Int(record.account.0),
         Bytes(&record.fingerprint),
         Int(record.kind as i64),
         Int(record.edit_target as i64),
@@ -159,7 +190,7 @@ pub(super) fn handoff<'a>(record: &'a Record, content: &'a Content) -> [Value<'a
 }
 
 /// Neither database notices, by default, a changed byte inside a value.
-fn checksum(header: &[u8], body: &[u8]) -> i64 {
+pub(super) fn checksum(header: &[u8], body: &[u8]) -> i64 {
     xxh3_64_with_seed(body, xxh3_64(header)).cast_signed()
 }
 
@@ -168,16 +199,17 @@ pub(super) fn document<'a>(record: &Record, content: &'a Content) -> [Value<'a>;
     [Int(record.seq), Int(checksum(content.encoded_header(), body)), Bytes(body)]
 }
 
-pub(super) const SELECT_CONTENT: &str = "SELECT seq, id, has_document, header, \
+pub(super) const SELECT_CONTENT: &str = "SELECT seq, has_document, header, \
     coalesce(checksum, 0), coalesce(body, substr(header, 1, 0)) \
     FROM handoffs LEFT JOIN documents USING (seq)";
 
-pub(super) fn read_content(row: &mut Columns<'_>) -> Result<(i64, Content)> {
-    let (seq, id, has_document) = (row.int()?, row.text()?, row.int::<i64>()? != 0);
+/// None where the handoff is damaged.
+pub(super) fn read_content(row: &mut Columns<'_>) -> Result<Option<Content>> {
+    let has_document = row.int::<i64>()? != 0;
     let (header, sum, body) = (row.bytes()?, row.int::<i64>()?, row.bytes()?);
     if has_document && sum != checksum(header, body) {
-        return Err(StoreError::Damaged(format!("handoff {id} fails its checksum")));
+        return Ok(None);
     }
-    let document = String::from_utf8(body.to_vec()).map_err(|_| unreadable())?;
-    Ok((seq, Content::from_stored(header, document).map_err(|_| unreadable())?))
+    let document = String::from_utf8(body.to_vec()).ok();
+    Ok(document.and_then(|document| Content::from_stored(header, document).ok()))
 }

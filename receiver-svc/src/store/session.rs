@@ -159,6 +159,13 @@ impl Bulk {
         bulk
     }
 
+    pub(super) fn followed_by(mut self, clause: &str) -> Self {
+        for statement in [&mut self.per_row, &mut self.on_arrays] {
+            statement.extend([" ", clause]);
+        }
+        self
+    }
+
     pub(super) fn insert(table: &str, columns: &str, on_conflict: &str) -> Self {
         let (width, params) = params(columns);
         let insert = format!("INSERT INTO {table} ({columns})");

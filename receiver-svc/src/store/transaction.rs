@@ -1,45 +1,75 @@
 //! The reads and deletions that the delivery rules ask for, in SQL.
 
-use std::sync::LazyLock;
+use std::ops::Range;
 
 use foldhash::HashMap;
-use xfer_proto::{HandoffId, Name, v1::Agent};
+use xfer_proto::{
+    HandoffId, Name,
+    v1::{Agent, Handoff},
+};
 
 use super::{
-    delivered::Delivered,
-    rows::{self, FINISHED, MAILBOX, RECORD, SPAN, UNFINISHED},
+    cache::Cache,
+    open_tasks::{self, Side},
+    replicas,
+    rows::{self, AGENT, CHUNK, FINISHED, MAILBOX, RECORD, SPAN, UNFINISHED, UPLOAD, WORKING},
     session::{
-        Bulk, Result, Session,
-        Value::{self, Int, Text},
-        unreadable,
+        Bulk, Columns, Result, Session,
+        Value::{self, Bytes, Int, Text},
     },
 };
 use crate::{
-    mailbox::{Content, Mailbox, Record, ReplicaId, Room, Transaction},
+    mailbox::{
+        Account, Content, FinishedDocument, Mailbox, Record, ReplicaId, Room, Transaction, Upload,
+        UploadId, Usage,
+    },
     moment::Moment,
 };
 
-static LOCK_MAILBOXES: LazyLock<Bulk> =
-    LazyLock::new(|| Bulk::lock_by_key(&format!("SELECT {MAILBOX} FROM mailboxes"), "name"));
-static RECORDS: LazyLock<Bulk> =
-    LazyLock::new(|| Bulk::by_key(&format!("SELECT {RECORD} FROM handoffs"), "id"));
-static CONTENTS: LazyLock<Bulk> = LazyLock::new(|| Bulk::by_key(rows::SELECT_CONTENT, "seq"));
-static DELETE_DOCUMENTS: LazyLock<Bulk> =
-    LazyLock::new(|| Bulk::by_key("DELETE FROM documents", "seq"));
-static MARK_DOCUMENTS_GONE: LazyLock<Bulk> =
-    LazyLock::new(|| Bulk::by_key("UPDATE handoffs SET has_document = 0", "seq"));
-static DELETE_RECORDS: LazyLock<Bulk> =
-    LazyLock::new(|| Bulk::by_key("DELETE FROM handoffs", "seq"));
+statements! {
+    LOCK_MAILBOXES = Bulk::lock_by_key(&format!("SELECT {MAILBOX} FROM mailboxes"), "name");
+    AGENTS = Bulk::by_key(&format!("SELECT {AGENT} FROM agents"), "name");
+    RECORDS = Bulk::by_key(&format!("SELECT {RECORD} FROM handoffs"), "id");
+    RECORDS_BY_SEQ = Bulk::by_key(&format!("SELECT {RECORD} FROM handoffs"), "seq");
+    REPLIES = Bulk::by_key(&format!("SELECT {RECORD} FROM handoffs"), "reply_to")
+        .followed_by("AND reply_to <> '' ORDER BY seq");
+    CONTENTS = Bulk::by_key(rows::SELECT_CONTENT, "seq");
+    HEADERS = Bulk::by_key("SELECT seq, header FROM handoffs", "seq");
+    DELETE_DOCUMENTS = Bulk::by_key("DELETE FROM documents", "seq");
+    MARK_DOCUMENTS_GONE = Bulk::by_key("UPDATE handoffs SET has_document = 0", "seq");
+    DELETE_RECORDS = Bulk::by_key("DELETE FROM handoffs", "seq").followed_by("RETURNING account");
+    INSERT_UPLOAD = Bulk::insert("uploads", UPLOAD, "");
+    INSERT_CHUNK = Bulk::insert("chunks", CHUNK, "");
+    DELETE_CHUNKS = Bulk::by_key("DELETE FROM chunks", "upload");
+}
 
 /// The store's tables, through one connection.
 pub(super) struct Tables {
     pub(super) session: Box<dyn Session>,
-    pub(super) delivered: Delivered,
+    pub(super) cache: Cache,
 }
 
 impl Tables {
     pub(super) fn new(session: Box<dyn Session>) -> Self {
-        Self { session, delivered: Delivered::default() }
+        Self { session, cache: Cache::default() }
+    }
+
+    fn select_records(&mut self, rest: &str, params: &[Value<'_>]) -> Result<Vec<Record>> {
+        let sql = format!("SELECT {RECORD} FROM handoffs WHERE {rest}");
+        self.session.fetch(&sql, params, rows::read_record)
+    }
+
+    /// One for each of `seqs`, in that order. The first column of `bulk` is the key.
+    fn in_order<T>(
+        &mut self,
+        bulk: &Bulk,
+        seqs: &[i64],
+        read: impl Fn(&mut Columns<'_>) -> Result<Option<T>>,
+    ) -> Result<Vec<Option<T>>> {
+        let keys = seqs.iter().copied().map(Int);
+        let found = self.session.fetch_each(bulk, keys, |row| Ok((row.int()?, read(row)?)))?;
+        let mut found: HashMap<i64, Option<T>> = found.into_iter().collect();
+        Ok(seqs.iter().map(|seq| found.remove(seq).flatten()).collect())
     }
 }
 
@@ -47,57 +77,34 @@ fn count(limit: usize) -> Value<'static> {
     Int(limit.try_into().unwrap_or(i64::MAX))
 }
 
-fn select_records(
-    session: &mut Box<dyn Session>,
-    rest: &str,
-    params: &[Value<'_>],
-) -> Result<Vec<Record>> {
-    session.fetch(&format!("SELECT {RECORD} FROM handoffs WHERE {rest}"), params, rows::read_record)
-}
-
-/// The keys of the handoffs that finished before `cutoff`, oldest first.
-fn finished(
-    session: &mut Box<dyn Session>,
-    has_document: bool,
-    cutoff: Moment,
-    limit: usize,
-) -> Result<Vec<[Value<'static>; 1]>> {
-    let sql = format!(
-        "SELECT seq FROM handoffs WHERE {FINISHED} AND has_document = ?1 AND changed_at < ?2 \
-         ORDER BY changed_at LIMIT ?3"
-    );
-    session.fetch(&sql, &[Int(has_document.into()), Int(cutoff.0), count(limit)], |row| {
-        Ok([Int(row.int()?)])
-    })
-}
-
 impl Transaction for Tables {
     fn lock_mailboxes(&mut self, names: &[Name]) -> Result<Vec<Mailbox>> {
-        self.session.fetch_each(
-            &LOCK_MAILBOXES,
-            names.iter().map(|name| Text(name)),
-            rows::read_mailbox,
-        )
+        let names = names.iter().map(|name| Text(name));
+        self.session.fetch_each(&LOCK_MAILBOXES, names, rows::read_mailbox)
     }
 
-    fn agent(&mut self, name: Name) -> Result<Agent> {
-        let sql = "SELECT profile, checkouts FROM agents WHERE name = ?1";
-        let mut found = self.session.fetch(sql, &[Text(&name)], |row| {
-            let profile = rows::read_message(row)?;
-            Ok(Agent { checkouts: rows::read_message::<Agent>(row)?.checkouts, ..profile })
-        })?;
-        found.pop().ok_or_else(unreadable)
+    fn agents(&mut self, names: &[Name]) -> Result<Vec<(Name, Agent)>> {
+        self.session.fetch_each(&AGENTS, names.iter().map(|name| Text(name)), |row| {
+            let (name, profile) = (rows::read_name(row)?, rows::read_message(row)?);
+            Ok((name, Agent { checkouts: rows::read_message::<Agent>(row)?.checkouts, ..profile }))
+        })
     }
 
-    fn live_replicas(&mut self, now: Moment) -> Result<Vec<ReplicaId>> {
-        let sql = "SELECT id FROM replicas WHERE expires_at > ?1";
-        self.session.fetch(sql, &[Int(now.0)], |row| row.int().map(ReplicaId))
+    fn dead_among(&mut self, mut replicas: Vec<ReplicaId>, now: Moment) -> Result<Vec<ReplicaId>> {
+        // One that is not in the cache may have started since.
+        if replicas.iter().any(|replica| !self.cache.live_replicas.contains(replica)) {
+            self.cache.live_replicas = replicas::live(self.session.as_mut(), now)?;
+        }
+        replicas.retain(|replica| !self.cache.live_replicas.contains(replica));
+        replicas.sort_unstable_by_key(|replica| replica.0);
+        replicas.dedup();
+        Ok(replicas)
     }
 
     fn records(&mut self, ids: &[HandoffId]) -> Result<Vec<Record>> {
         let (mut known, mut others) = (Vec::with_capacity(ids.len()), Vec::new());
         for id in ids {
-            match self.delivered.get(id) {
+            match self.cache.delivered.get(id) {
                 Some(record) => known.push(record.clone()),
                 None => others.push(Text(id)),
             }
@@ -106,32 +113,46 @@ impl Transaction for Tables {
         Ok(known)
     }
 
-    fn contents(&mut self, seqs: &[i64]) -> Result<Vec<Content>> {
-        let found = self.session.fetch_each(
-            &CONTENTS,
-            seqs.iter().copied().map(Int),
-            rows::read_content,
-        )?;
-        let mut found: HashMap<i64, Content> = found.into_iter().collect();
-        seqs.iter().map(|seq| found.remove(seq).ok_or_else(unreadable)).collect()
+    fn replies(&mut self, ids: &[HandoffId]) -> Result<Vec<Record>> {
+        self.session.fetch_each(&REPLIES, ids.iter().map(|id| Text(id)), rows::read_record)
     }
 
-    fn unfinished(&mut self, name: Name, after: i64, limit: usize) -> Result<Vec<Record>> {
-        let rest =
-            format!("{UNFINISHED} AND recipient = ?1 AND position > ?2 ORDER BY position LIMIT ?3");
-        select_records(&mut self.session, &rest, &[Text(&name), Int(after), count(limit)])
+    fn contents(&mut self, seqs: &[i64]) -> Result<Vec<Option<Content>>> {
+        self.in_order(&CONTENTS, seqs, rows::read_content)
     }
 
-    fn answers(&mut self, name: Name, id: HandoffId, limit: usize) -> Result<Vec<Record>> {
-        let rest = "reply_to <> '' AND reply_to = ?1 AND recipient = ?2 ORDER BY seq LIMIT ?3";
-        select_records(&mut self.session, rest, &[Text(&id), Text(&name), count(limit)])
+    fn headers(&mut self, seqs: &[i64]) -> Result<Vec<Handoff>> {
+        let headers = self.in_order(&HEADERS, seqs, |row| Ok(rows::read_message(row).ok()))?;
+        Ok(headers.into_iter().map(Option::unwrap_or_default).collect())
+    }
+
+    fn unfinished(
+        &mut self,
+        name: Name,
+        positions: Range<i64>,
+        limit: usize,
+    ) -> Result<Vec<Record>> {
+        let rest = format!(
+            "{UNFINISHED} AND recipient = ?1 AND position >= ?2 AND position < ?3 \
+             ORDER BY position LIMIT ?4"
+        );
+        self.select_records(
+            &rest,
+            &[Text(&name), Int(positions.start), Int(positions.end), count(limit)],
+        )
+    }
+
+    fn open_tasks_to(&mut self, name: Name) -> Result<Vec<Record>> {
+        let session = self.session.as_mut();
+        let seqs = open_tasks::newest(session, name, Side::Recipient, i64::MAX, usize::MAX)?;
+        session.fetch_each(&RECORDS_BY_SEQ, seqs.into_iter().rev().map(Int), rows::read_record)
     }
 
     fn overdue(&mut self, now: Moment, limit: usize) -> Result<Vec<Record>> {
         let rest = format!(
             "{UNFINISHED} AND expires_at > 0 AND expires_at <= ?1 ORDER BY expires_at LIMIT ?2"
         );
-        select_records(&mut self.session, &rest, &[Int(now.0), count(limit)])
+        self.select_records(&rest, &[Int(now.0), count(limit)])
     }
 
     fn abandoned(&mut self, cutoff: Moment, limit: usize) -> Result<Vec<Name>> {
@@ -143,20 +164,94 @@ impl Transaction for Tables {
         self.session.room()
     }
 
-    fn drop_documents(&mut self, cutoff: Moment, limit: usize) -> Result<usize> {
-        let seqs = finished(&mut self.session, true, cutoff, limit)?;
-        self.session.write(&MARK_DOCUMENTS_GONE, seqs.iter().copied())?;
-        self.session.write(&DELETE_DOCUMENTS, seqs.iter().copied())?;
-        Ok(seqs.len())
+    fn usage(&mut self, account: Account) -> Result<Usage> {
+        if let Some(&usage) = self.cache.usage.get(&account) {
+            return Ok(usage);
+        }
+        let sql = "SELECT bytes, mailboxes FROM accounts WHERE id = ?1";
+        let read = |row: &mut Columns<'_>| Ok(Usage { bytes: row.int()?, mailboxes: row.int()? });
+        let usage = self.session.fetch(sql, &[Int(account.0)], read)?.pop().unwrap_or_default();
+        self.cache.usage.insert(account, usage);
+        Ok(usage)
     }
 
-    fn drop_records(&mut self, cutoff: Moment, limit: usize) -> Result<usize> {
-        let seqs = finished(&mut self.session, false, cutoff, limit)?;
-        if !seqs.is_empty() {
-            self.session.write(&DELETE_RECORDS, seqs.iter().copied())?;
+    fn finished_documents(
+        &mut self,
+        of_open_tasks: bool,
+        cutoff: Moment,
+        limit: usize,
+    ) -> Result<Vec<FinishedDocument>> {
+        let sql = format!(
+            "SELECT seq, bytes - length(header), upload FROM handoffs \
+             WHERE {} AND has_document = 1 AND changed_at < ?1 ORDER BY changed_at LIMIT ?2",
+            if of_open_tasks { WORKING } else { FINISHED }
+        );
+        self.session.fetch(&sql, &[Int(cutoff.0), count(limit)], |row| {
+            let (seq, bytes) = (row.int()?, row.int::<i64>()?.max(0).cast_unsigned());
+            Ok(FinishedDocument { seq, bytes, upload: rows::read_upload(row)? })
+        })
+    }
+
+    fn drop_documents(&mut self, documents: &[FinishedDocument]) -> Result<()> {
+        for bulk in [&MARK_DOCUMENTS_GONE, &DELETE_DOCUMENTS] {
+            self.session.write(bulk, documents.iter().map(|document| [Int(document.seq)]))?;
+        }
+        let uploads = documents.iter().filter_map(|document| document.upload);
+        self.session.write(&DELETE_CHUNKS, uploads.map(|id| [Int(id.0)]))
+    }
+
+    fn drop_records(&mut self, cutoff: Moment, limit: usize) -> Result<Vec<Account>> {
+        let among = |index| {
+            format!(
+                "SELECT seq FROM handoffs WHERE {index} AND has_document = 0 AND changed_at < ?1"
+            )
+        };
+        let sql = format!("{} UNION ALL {} LIMIT ?2", among(FINISHED), among(WORKING));
+        let seqs =
+            self.session.fetch(&sql, &[Int(cutoff.0), count(limit)], |row| row.int().map(Int))?;
+        let accounts =
+            self.session.fetch_each(&DELETE_RECORDS, seqs, |row| row.int().map(Account))?;
+        if !accounts.is_empty() {
             let sql = "DELETE FROM routes WHERE span < (SELECT min(seq) FROM handoffs) / ?1";
             self.session.execute(sql, &[Int(SPAN)])?;
+            open_tasks::forget_old(self.session.as_mut())?;
         }
-        Ok(seqs.len())
+        Ok(accounts)
+    }
+
+    fn create_upload(&mut self, id: UploadId, upload: Upload, until: Moment) -> Result<()> {
+        let row = [id.0, upload.account.0, upload.bytes.cast_signed(), until.0].map(Int);
+        self.session.write(&INSERT_UPLOAD, [row])
+    }
+
+    fn save_chunk(
+        &mut self,
+        id: UploadId,
+        number: i64,
+        body: &[u8],
+        until: Moment,
+    ) -> Result<bool> {
+        let sql = "UPDATE uploads SET kept_until = ?2 WHERE id = ?1 RETURNING id";
+        if self.session.fetch(sql, &[Int(id.0), Int(until.0)], |_| Ok(()))?.is_empty() {
+            return Ok(false);
+        }
+        let row = [Int(id.0), Int(number), Int(rows::checksum(&[], body)), Bytes(body)];
+        self.session.write(&INSERT_CHUNK, [row]).map(|()| true)
+    }
+
+    fn end_upload(&mut self, id: UploadId) -> Result<Option<Upload>> {
+        let sql = "DELETE FROM uploads WHERE id = ?1 RETURNING account, bytes";
+        let read =
+            |row: &mut Columns<'_>| Ok(Upload { account: Account(row.int()?), bytes: row.int()? });
+        Ok(self.session.fetch(sql, &[Int(id.0)], read)?.pop())
+    }
+
+    fn drop_chunks(&mut self, id: UploadId) -> Result<()> {
+        self.session.write(&DELETE_CHUNKS, [[Int(id.0)]])
+    }
+
+    fn stalled_upload(&mut self, now: Moment) -> Result<Option<UploadId>> {
+        let sql = "SELECT id FROM uploads WHERE kept_until <= ?1 LIMIT 1";
+        Ok(self.session.fetch(sql, &[Int(now.0)], |row| row.int().map(UploadId))?.pop())
     }
 }

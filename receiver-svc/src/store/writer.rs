@@ -1,50 +1,38 @@
-//! The one connection of a replica that writes: its transactions, and its lease.
+//! The one connection of a replica that writes: its transactions, and its signs of life.
 
-use std::{sync::LazyLock, time::Duration};
+use std::{mem, sync::Arc, time::Duration};
 
-use foldhash::HashSet;
 use xfer_proto::Name;
 
 use super::{
-    delivered::Delivered,
-    rows::{self, AGENT, DOCUMENT, HEADER, MAILBOX, PROGRESS, RECORD, ROUTE, SPAN},
-    session::{
-        Bulk, Result, Session,
-        Value::{Bytes, Int, Text},
-    },
+    cache::Cache,
+    replicas, rows, save,
+    session::{Bulk, Result, Session, Value::Text},
     transaction::Tables,
 };
 use crate::{
-    mailbox::{Changes, Mailbox, MailboxChange, ReplicaId, Transaction},
+    clock::{Clock, Now, SteadyTime},
+    mailbox::{Changes, Mailbox, MailboxChange, ReplicaId, Role, Transaction},
     moment::Moment,
 };
 
-/// How long the names that a dead replica held stay taken.
-const LEASE: Duration = Duration::from_secs(15);
+/// How long after its last sign of life a replica counts as dead, and its streams as broken.
+const SILENCE: Duration = Duration::from_secs(15);
 
-static MAILBOXES: LazyLock<Bulk> =
-    LazyLock::new(|| Bulk::by_key(&format!("SELECT {MAILBOX} FROM mailboxes"), "name"));
-static INSERT_MAILBOXES: LazyLock<Bulk> = LazyLock::new(|| Bulk::insert("mailboxes", MAILBOX, ""));
-static UPDATE_MAILBOXES: LazyLock<Bulk> = LazyLock::new(|| Bulk::update("mailboxes", MAILBOX));
-static DELETE_MAILBOXES: LazyLock<Bulk> =
-    LazyLock::new(|| Bulk::by_key("DELETE FROM mailboxes", "name"));
-static DELETE_AGENTS: LazyLock<Bulk> = LazyLock::new(|| Bulk::by_key("DELETE FROM agents", "name"));
-static SAVE_AGENTS: LazyLock<Bulk> = LazyLock::new(|| {
-    let replace = "ON CONFLICT (name) DO UPDATE \
-                   SET profile = excluded.profile, checkouts = excluded.checkouts";
-    Bulk::insert("agents", AGENT, replace)
-});
-static UPDATE_HANDOFFS: LazyLock<Bulk> = LazyLock::new(|| Bulk::update("handoffs", PROGRESS));
-static INSERT_HANDOFFS: LazyLock<Bulk> =
-    LazyLock::new(|| Bulk::insert("handoffs", &format!("{RECORD}, {HEADER}"), ""));
-static INSERT_DOCUMENTS: LazyLock<Bulk> = LazyLock::new(|| Bulk::insert("documents", DOCUMENT, ""));
-static INSERT_ROUTES: LazyLock<Bulk> =
-    LazyLock::new(|| Bulk::insert("routes", ROUTE, "ON CONFLICT DO NOTHING"));
+statements! {
+    REVISIONS = Bulk::by_key("SELECT name, revision FROM mailboxes", "name");
+}
 
 pub(crate) struct Writer {
     tables: Tables,
+    clock: Arc<dyn Clock>,
+    time: SteadyTime,
+    saved_skew: Duration,
+    started: Moment,
     replica: ReplicaId,
     is_shared: bool,
+    /// The replicas that were alive at the last sign of life.
+    peers: Vec<ReplicaId>,
 }
 
 impl Writer {
@@ -52,15 +40,32 @@ impl Writer {
         session: Box<dyn Session>,
         replica: ReplicaId,
         is_shared: bool,
+        clock: Arc<dyn Clock>,
     ) -> Result<Self> {
-        let mut writer = Self { tables: Tables::new(session), replica, is_shared };
-        // This commit also syncs whatever a killed receiver wrote but never got to sync.
-        writer.renew_lease()?;
+        let (tables, (time, saved_skew, started, peers)) =
+            (Tables::new(session), Default::default());
+        let mut writer =
+            Self { tables, clock, time, saved_skew, started, replica, is_shared, peers };
+        if !is_shared {
+            // A store that is not shared has one replica, which is alive until the next one starts.
+            // These commits also sync whatever a killed receiver wrote but never got to sync.
+            let (session, for_ever) = (writer.tables.session.as_mut(), Moment(i64::MAX));
+            replicas::remove_dead(session, for_ever)?;
+            replicas::keep_alive(session, replica, for_ever)?;
+        }
+        writer.share_skew()?;
+        writer.started = writer.read_time(Session::now)?.steady;
+        writer.show_life()?;
         Ok(writer)
     }
 
     pub(crate) fn replica(&self) -> ReplicaId {
         self.replica
+    }
+
+    /// In steady time.
+    pub(crate) fn started(&self) -> Moment {
+        self.started
     }
 
     /// Whether other replicas may write too.
@@ -71,109 +76,93 @@ impl Writer {
     /// Runs `rules` in a transaction, then saves and syncs the changes that they made.
     pub(crate) fn transact<T>(
         &mut self,
-        rules: impl FnOnce(&mut dyn Transaction, Moment) -> Result<(Changes, T)>,
+        rules: impl FnOnce(&mut dyn Transaction, Now) -> Result<(Changes, T)>,
     ) -> Result<(Changes, T)> {
-        let outcome = self.tables.session.begin().and_then(|now| {
+        let outcome = self.read_time(Session::begin).and_then(|now| {
             let (mut changes, outcome) = rules(&mut self.tables, now)?;
-            self.save_mailboxes(&changes)?;
-            self.save_handoffs(&mut changes)?;
+            save::save(self.tables.session.as_mut(), &mut changes)?;
             self.announce(&changes)?;
             self.tables.session.commit()?;
             Ok((changes, outcome))
         });
         match &outcome {
-            Ok(_) if self.is_shared => {}
-            Ok((changes, _)) => self.tables.delivered.apply(changes),
+            Ok((changes, _)) => self.tables.cache.apply(changes, self.is_shared),
             Err(_) => {
                 self.tables.session.rollback();
-                self.tables.delivered = Delivered::default();
+                self.tables.cache = Cache::default();
             }
         }
         outcome
     }
 
-    fn save_mailboxes(&mut self, changes: &Changes) -> Result<()> {
-        let kept = |existed: bool| {
-            let changes = changes.mailboxes.iter().filter(move |c| c.before.is_some() == existed);
-            changes.filter_map(|change| change.after.as_ref().map(rows::mailbox))
-        };
-        self.tables.session.write(&INSERT_MAILBOXES, kept(false))?;
-        self.tables.session.write(&UPDATE_MAILBOXES, kept(true))?;
-        for delete in [&DELETE_MAILBOXES, &DELETE_AGENTS] {
-            let deleted = changes.mailboxes.iter().filter(|change| change.after.is_none());
-            self.tables.session.write(delete, deleted.map(|change| [Text(&change.name)]))?;
-        }
-        let agents = changes.agents.iter().map(|agent| (&agent.name, rows::encode_agent(agent)));
-        let agents: Vec<_> = agents.collect();
-        let agents = agents.iter().map(|(name, [a, b])| [Text(name), Bytes(a), Bytes(b)]);
-        self.tables.session.write(&SAVE_AGENTS, agents)
+    fn read_time(
+        &mut self,
+        ask: fn(&mut (dyn Session + 'static)) -> Result<Moment>,
+    ) -> Result<Now> {
+        let before = self.clock.monotonic();
+        let wall = self.clock.wall(ask(self.tables.session.as_mut())?);
+        Ok(self.time.read(wall, before, self.clock.monotonic()))
     }
 
-    fn save_handoffs(&mut self, Changes { accepted, updated, .. }: &mut Changes) -> Result<()> {
-        let session = &mut self.tables.session;
-        session.write(&UPDATE_HANDOFFS, updated.iter().map(rows::progress))?;
-        if accepted.is_empty() {
-            return Ok(());
-        }
-        for (seq, (record, _)) in session.next_seqs(accepted.len())?.into_iter().zip(&mut *accepted)
-        {
-            record.seq = seq;
-        }
-        session.write(&INSERT_HANDOFFS, accepted.iter().map(|(r, c)| rows::handoff(r, c)))?;
-        session.write(&INSERT_DOCUMENTS, accepted.iter().map(|(r, c)| rows::document(r, c)))?;
-        let routes: HashSet<_> =
-            accepted.iter().map(|(r, _)| (r.seq / SPAN, &*r.sender, &*r.recipient)).collect();
-        let routes = routes.into_iter().map(|(span, from, to)| [Int(span), Text(from), Text(to)]);
-        session.write(&INSERT_ROUTES, routes)
-    }
-
-    /// Mail for a subscriber on this replica concerns no other, unless a poll may await it as a
-    /// reply. Leaving it out spares the busiest case the database's global notification lock.
+    /// Mail for subscribers on this replica concerns no other. Leaving it out spares the busiest
+    /// case the database's global notification lock.
     fn announce(&mut self, changes: &Changes) -> Result<()> {
         if !self.is_shared {
             return Ok(());
         }
-        let is_held_here = |mailbox: Option<Mailbox>| {
-            mailbox.and_then(|mailbox| mailbox.hold).is_some_and(|h| h.id.replica == self.replica)
+        let is_only_here = |mailbox: &Mailbox| {
+            let mut consumers = mailbox.consumers.iter();
+            !mailbox.consumers.is_empty()
+                && consumers.all(|consumer| {
+                    consumer.role != Role::Watcher
+                        && consumer.stream().is_some_and(|stream| stream.replica == self.replica)
+                })
         };
-        let concerns_others =
-            |c: &&MailboxChange| !(is_held_here(c.before) && is_held_here(c.after));
-        let replies = changes.accepted.iter().filter(|(record, _)| record.reply_to.is_some());
-        let names: Vec<Name> = (changes.mailboxes.iter().filter(concerns_others).map(|c| c.name))
-            .chain(replies.map(|(record, _)| record.recipient))
-            .collect();
+        let concerns_others = |change: &&MailboxChange| {
+            let mut sides = [&change.before, &change.after].into_iter();
+            change.has_news || !sides.all(|side| side.as_ref().is_some_and(is_only_here))
+        };
+        let names: Vec<Name> =
+            changes.mailboxes.iter().filter(concerns_others).map(|c| c.name).collect();
         self.tables.session.announce(&names)
     }
 
-    /// Those of `names` that exist, without locking them.
-    pub(crate) fn peek(&mut self, names: &[Name]) -> Result<Vec<Mailbox>> {
-        self.tables.session.fetch_each(
-            &MAILBOXES,
-            names.iter().map(|name| Text(name)),
-            rows::read_mailbox,
-        )
-    }
-
-    /// A store that is not shared has one replica, whose lease lasts until the next one starts.
-    pub(crate) fn renew_lease(&mut self) -> Result<()> {
-        let now = self.tables.session.now()?;
-        let (expired, until) = if self.is_shared {
-            (now, now.plus(LEASE))
-        } else {
-            (Moment(i64::MAX), Moment(i64::MAX))
-        };
+    /// The revisions of those of `names` that exist, without locking them.
+    pub(crate) fn revisions(&mut self, names: &[Name]) -> Result<Vec<(Name, i64)>> {
+        let names = names.iter().map(|name| Text(name));
         self.tables
             .session
-            .execute("DELETE FROM replicas WHERE expires_at <= ?1", &[Int(expired.0)])?;
-        self.tables.session.execute(
-            "INSERT INTO replicas (id, expires_at) VALUES (?1, ?2) \
-             ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at",
-            &[Int(self.replica.0), Int(until.0)],
-        )
+            .fetch_each(&REVISIONS, names, |row| Ok((rows::read_name(row)?, row.int()?)))
     }
 
-    /// Frees every name that this replica holds.
-    pub(crate) fn end_lease(&mut self) -> Result<()> {
-        self.tables.session.execute("DELETE FROM replicas WHERE id = ?1", &[Int(self.replica.0)])
+    /// To be called every few seconds. Returns whether another replica has gone since the last call.
+    pub(crate) fn show_life(&mut self) -> Result<bool> {
+        let now = self.read_time(Session::now)?;
+        if self.is_shared || self.time.skew != self.saved_skew {
+            self.share_skew()?;
+        }
+        if !self.is_shared {
+            return Ok(false);
+        }
+        let session = self.tables.session.as_mut();
+        replicas::keep_alive(session, self.replica, now.steady.plus(SILENCE))?;
+        let before = mem::replace(&mut self.peers, replicas::live(session, now.wall)?);
+        let has_lost_one = before.iter().any(|replica| !self.peers.contains(replica));
+        if has_lost_one || before.is_empty() {
+            replicas::remove_dead(session, now.steady)?;
+        }
+        self.tables.cache = Cache { live_replicas: self.peers.clone(), ..Cache::default() };
+        Ok(has_lost_one)
+    }
+
+    fn share_skew(&mut self) -> Result<()> {
+        self.saved_skew = replicas::share_skew(self.tables.session.as_mut(), self.time.skew)?;
+        self.time.skew = self.saved_skew;
+        Ok(())
+    }
+
+    /// Tells other replicas at once that this one's streams have ended.
+    pub(crate) fn sign_off(&mut self) -> Result<()> {
+        replicas::remove(self.tables.session.as_mut(), self.replica)
     }
 }

@@ -4,12 +4,13 @@ use std::{path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Context, ensure};
 use rusqlite::{Connection, OpenFlags, config::DbConfig};
+use svc_base::home;
 
 use super::{Sqlite, checkpoints::Checkpoints, disk::Disk};
 use crate::{
     mailbox::StoreError,
     store::{
-        format,
+        Options, format,
         session::{Result, Session},
     },
 };
@@ -23,8 +24,8 @@ const CACHE_KIB: u64 = 8 << 10;
 /// A larger store would hold up the start; its damage is reported when it is read.
 const CHECK_WHOLE_BYTES: u64 = 256 << 20;
 
-pub(in crate::store) fn open_for_writing(path: &Path, max_bytes: u64) -> anyhow::Result<Sqlite> {
-    open(path, max_bytes).with_context(|| format!("cannot open the store {}", path.display()))
+pub(in crate::store) fn open_for_writing(path: &Path, options: Options) -> anyhow::Result<Sqlite> {
+    open(path, options).with_context(|| format!("cannot open the store {}", path.display()))
 }
 
 pub(in crate::store) fn open_for_reading(path: &Path) -> Result<Sqlite> {
@@ -40,8 +41,8 @@ fn connect(path: &Path, access: OpenFlags) -> Result<Sqlite> {
     Ok(Sqlite { checkpoints: None, connection, disk: None })
 }
 
-fn open(path: &Path, max_bytes: u64) -> anyhow::Result<Sqlite> {
-    let mut disk = Disk::claim(path, max_bytes)?;
+fn open(path: &Path, options: Options) -> anyhow::Result<Sqlite> {
+    let mut disk = Disk::claim(path, options.max_bytes)?;
     let mut store = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     // Closing a store that was refused must not write its log back into it.
     store.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
@@ -64,6 +65,9 @@ fn open(path: &Path, max_bytes: u64) -> anyhow::Result<Sqlite> {
         store.connection.query_row("PRAGMA journal_mode = WAL", [], |row| row.get(0))?;
     ensure!(journal == "wal", "its file system cannot hold a write-ahead log; use a local disk");
 
+    if options.backup_before_migrating && (1..format::VERSION).contains(&version) {
+        back_up(&store, path, version).context("cannot back it up before migrating it")?;
+    }
     store.begin()?;
     if version == 0 {
         store.script(&format!("PRAGMA application_id = {APPLICATION_ID}"))?;
@@ -75,6 +79,16 @@ fn open(path: &Path, max_bytes: u64) -> anyhow::Result<Sqlite> {
     store.checkpoints = Some(Checkpoints::start(connection, Arc::clone(&disk.file))?);
     store.disk = Some(disk);
     Ok(store)
+}
+
+/// Copies the store to a file beside it that is named for its format, such as `xfer.db.format-1`.
+fn back_up(store: &Sqlite, path: &Path, version: usize) -> anyhow::Result<()> {
+    let copy = tempfile::NamedTempFile::new_in(home::create_parent(path)?)?;
+    let name = copy.path().to_str().context("its path is not UTF-8")?;
+    store.connection.execute("VACUUM INTO ?1", [name])?;
+    copy.as_file().sync_all()?;
+    copy.persist(path.with_added_extension(format!("format-{version}")))?;
+    Ok(())
 }
 
 /// Returns the format version, which is zero for a new store.

@@ -1,0 +1,51 @@
+//! The calls that make, remove and list mailboxes.
+
+use tonic::Status;
+use xfer_proto::{
+    Name,
+    v1::{
+        ListAgentsRequest, ListAgentsResponse, RegisterAgentRequest, RegisterAgentResponse,
+        RemoveAgentRequest, RemoveAgentResponse,
+    },
+};
+
+use super::{Handlers, access::Caller, pages, requests};
+
+pub(super) async fn register(
+    handlers: &Handlers,
+    caller: Caller,
+    request: RegisterAgentRequest,
+) -> Result<RegisterAgentResponse, Status> {
+    let RegisterAgentRequest { agent, take_over, instance_id, activity } = request;
+    let registration = requests::registration(&caller, agent, &instance_id, activity, take_over)?;
+    handlers.engine.register(registration).await?;
+    Ok(RegisterAgentResponse {})
+}
+
+pub(super) async fn remove(
+    handlers: &Handlers,
+    caller: Caller,
+    request: RemoveAgentRequest,
+) -> Result<RemoveAgentResponse, Status> {
+    let name = caller.act_as(Name::parse("name", &request.name)?)?;
+    handlers.engine.remove(name, request.force).await?;
+    Ok(RemoveAgentResponse {})
+}
+
+pub(super) async fn list(
+    handlers: &Handlers,
+    caller: Caller,
+    request: ListAgentsRequest,
+) -> Result<ListAgentsResponse, Status> {
+    let size = pages::size(request.page_size);
+    let (after, only) =
+        (pages::position(&request.page_token)?, Name::parse_optional("name", &request.name)?);
+    let mut found = handlers.engine.reader().agents(after, only, size + 1).await?;
+    for (name, status) in &mut found {
+        if let Some(agent) = status.agent.as_mut().filter(|_| !caller.scope().covers(name)) {
+            agent.workspace = None;
+        }
+    }
+    let (agents, next_page_token) = pages::cut(found, size);
+    Ok(ListAgentsResponse { agents, next_page_token })
+}

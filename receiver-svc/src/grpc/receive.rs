@@ -1,0 +1,73 @@
+//! `Receive`, and the calls that lengthen and end its leases.
+
+use tonic::Status;
+use xfer_proto::{
+    HandoffId, Name, limits,
+    v1::{
+        ExtendLeasesRequest, ExtendLeasesResponse, ReceiveRequest, ReceiveResponse,
+        ReleaseLeasesRequest, ReleaseLeasesResponse,
+    },
+};
+
+use super::{Handlers, access::Caller, render::Renderer, requests};
+use crate::{
+    mailbox::{Poll, TextBytes},
+    moment::Moment,
+};
+
+pub(super) async fn receive(
+    handlers: &Handlers,
+    caller: Caller,
+    request: ReceiveRequest,
+) -> Result<ReceiveResponse, Status> {
+    let ReceiveRequest { agent, instance_id, activity, take_over, doc_dir, .. } = request;
+    let options = request.options.unwrap_or_default();
+    let renderer = Renderer::new(doc_dir, options, &handlers.envelope_note)?;
+    let poll = Poll {
+        registration: requests::registration(&caller, agent, &instance_id, activity, take_over)?,
+        keeps_entry: request.keep_entry,
+        reply_to: HandoffId::parse_optional("reply_to", &request.reply_to)?,
+        takes_notices: options.notices,
+        lease: requests::lease(request.lease)?,
+        max_envelopes: request.max_envelopes.clamp(1, limits::UNACKED) as usize,
+        max_text: (request.max_text_bytes > 0)
+            .then(|| (request.max_text_bytes as usize, text_bytes(renderer.clone()))),
+    };
+    let receiving = handlers.engine.receive(poll, requests::wait(request.wait)?);
+    let (mail, agent) = caller.unless_interrupted(&handlers.drain, receiving).await?;
+    let envelopes = mail.into_iter().map(|mail| renderer.render(mail, &agent, Moment::now()));
+    Ok(ReceiveResponse { envelopes: envelopes.collect() })
+}
+
+fn text_bytes(renderer: Renderer) -> TextBytes {
+    Box::new(move |mail, agent| renderer.render(mail.clone(), agent, Moment::now()).text.len())
+}
+
+pub(super) async fn extend(
+    handlers: &Handlers,
+    caller: Caller,
+    request: ExtendLeasesRequest,
+) -> Result<ExtendLeasesResponse, Status> {
+    let name = caller.act_as(Name::parse("agent", &request.agent)?)?;
+    let instance = requests::required_instance(&request.instance_id)?;
+    let ids = requests::ids("ids", &request.ids, limits::UNACKED as usize)?;
+    let extending =
+        handlers.engine.extend_leases(name, instance, ids, requests::lease(request.lease)?);
+    Ok(ExtendLeasesResponse { lost_leases: extending.await? })
+}
+
+pub(super) async fn release(
+    handlers: &Handlers,
+    caller: Caller,
+    request: ReleaseLeasesRequest,
+) -> Result<ReleaseLeasesResponse, Status> {
+    let name = caller.act_as(Name::parse("agent", &request.agent)?)?;
+    let instance = requests::required_instance(&request.instance_id)?;
+    let ids = requests::ids("ids", &request.ids, limits::UNACKED as usize)?;
+    if request.leave {
+        handlers.engine.leave(name, instance).await?;
+    } else {
+        handlers.engine.release_leases(name, instance, ids).await?;
+    }
+    Ok(ReleaseLeasesResponse {})
+}

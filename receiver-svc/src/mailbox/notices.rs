@@ -1,0 +1,104 @@
+//! Tells the ends of a task what became of it, in the transaction that decided that.
+
+use std::{mem, sync::Arc, time::Duration};
+
+use xfer_proto::{
+    HandoffId, Name,
+    v1::{EditTarget, Handoff, Kind, Notice, NoticeKind, State, handoff::Origin},
+};
+
+use super::{
+    content::Content,
+    error::StoreError,
+    model::Account,
+    record::{Record, Task},
+    working_set::{Key, Needs, WorkingSet},
+};
+
+const LIFETIME: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+/// Added to a notice's position, to make it negative and keep its order.
+const POSITION_OFFSET: i64 = i64::MIN / 2;
+
+impl WorkingSet<'_> {
+    /// The last step of a transaction, so that the senders of all its tasks are locked at once.
+    /// Returns the mailboxes that got a notice.
+    pub(crate) fn report_outcomes(&mut self) -> Result<Vec<Name>, StoreError> {
+        let (mut notified, mut outcomes) = (Vec::new(), mem::take(&mut self.outcomes));
+        // Locking a mailbox can end its lapsed consumers, and so fail more tasks.
+        while !outcomes.is_empty() {
+            let senders: Vec<Name> =
+                outcomes.iter().map(|&(key, _)| self.record(key).sender).collect();
+            self.load(&Needs { names: senders.clone(), ..Needs::default() })?;
+            senders.into_iter().for_each(|sender| self.mark_news(sender));
+
+            let (keys, kinds): (Vec<_>, Vec<_>) =
+                outcomes.into_iter().filter_map(|(key, kind)| Some((key, kind?))).unzip();
+            for ((&key, kind), task) in keys.iter().zip(kinds).zip(self.headers(&keys)?) {
+                notified.extend(self.send_notice(key, kind, task.summary));
+            }
+            outcomes = mem::take(&mut self.outcomes);
+        }
+        Ok(notified)
+    }
+
+    /// No limit applies, so that a full mailbox or store loses no outcome.
+    fn send_notice(&mut self, key: Key, kind: NoticeKind, summary: String) -> Option<Name> {
+        let (task, now) = (self.record(key), self.context.now.wall);
+        let (id, reason) = (task.id, task.reason().to_owned());
+        let (name, peer, document) = match kind {
+            NoticeKind::Withdrawn => {
+                (task.recipient, task.sender, format!("{} withdrew the task {id}.\n", task.sender))
+            }
+            _ => {
+                let document = format!("The task {id} to {} failed: {reason}\n", task.recipient);
+                (task.sender, task.recipient, document)
+            }
+        };
+        let (notice_id, depth) = (HandoffId::generate(), task.depth);
+        let header = Handoff {
+            id: notice_id.to_string(),
+            sender: name.to_string(),
+            recipient: name.to_string(),
+            summary,
+            reply_to: id.to_string(),
+            origin: Some(Origin::Notice(Notice {
+                kind: kind.into(),
+                peer: peer.to_string(),
+                reason,
+            })),
+            ..Handoff::default()
+        };
+        let content = Content::new(&header, document);
+
+        let mailbox = self.mailbox_mut(name)?;
+        mailbox.notices += 1;
+        mailbox.last_position += 1;
+        let record = Record {
+            seq: 0,
+            id: notice_id,
+            sender: name,
+            recipient: name,
+            reply_to: Some(id),
+            position: POSITION_OFFSET + mailbox.last_position,
+            depth,
+            bytes: content.bytes(),
+            attached_bytes: 0,
+            upload: None,
+            account: Account::UNLIMITED,
+            fingerprint: [0; 16],
+            kind: Kind::Notification,
+            edit_target: EditTarget::Recipient,
+            recipient_online: false,
+            accepted_at: now,
+            expires_at: Some(now.plus(LIFETIME)),
+            state: State::Queued,
+            task: Task::Untracked,
+            changed_at: now,
+            attempts: 0,
+            losses: 0,
+            reject_reason: String::new(),
+        };
+        self.insert(record, Arc::new(content));
+        Some(name)
+    }
+}

@@ -1,0 +1,134 @@
+//! A handoff as the store knows it, apart from what its sender wrote.
+
+use xfer_proto::{
+    HandoffId, Name,
+    v1::{EditTarget, HandoffStatus, Kind, Outcome, State},
+};
+
+use super::{content::Content, model::Account};
+use crate::moment::Moment;
+
+const EXPIRED: &str = "it expired before it was acked";
+
+/// How a handoff stands as a task. The numbers are stored.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, prost::Enumeration)]
+pub(crate) enum Task {
+    /// A notification, or a task that was acked in format 1.
+    Untracked = 0,
+    Open = 1,
+    /// Its sender takes no reply.
+    OpenUntilAck = 2,
+    Answered = 3,
+    AnsweredAsFailed = 4,
+    /// These three owe nothing to an answer, so they are final.
+    Done = 5,
+    Failed = 6,
+    Cancelled = 7,
+}
+
+impl Task {
+    pub(crate) fn is_open(self) -> bool {
+        matches!(self, Self::Open | Self::OpenUntilAck)
+    }
+}
+
+/// The key of one handoff's attachments.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct UploadId(pub(crate) i64);
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Record {
+    /// The store's key, which orders the history. Zero until the record is saved.
+    pub(crate) seq: i64,
+    pub(crate) id: HandoffId,
+    pub(crate) sender: Name,
+    pub(crate) recipient: Name,
+    pub(crate) reply_to: Option<HandoffId>,
+    /// Its place in the mailbox. A notice's is negative, so that a search for mail meets none.
+    pub(crate) position: i64,
+    /// How many `reply_to` links lead here.
+    pub(crate) depth: u32,
+    /// With the attachments.
+    pub(crate) bytes: u64,
+    pub(crate) attached_bytes: u64,
+    pub(crate) upload: Option<UploadId>,
+    pub(crate) account: Account,
+    /// Tells a duplicate from a conflict, even after the document is gone.
+    pub(crate) fingerprint: [u8; 16],
+    pub(crate) kind: Kind,
+    pub(crate) edit_target: EditTarget,
+    pub(crate) recipient_online: bool,
+    pub(crate) accepted_at: Moment,
+    pub(crate) expires_at: Option<Moment>,
+    pub(crate) state: State,
+    pub(crate) task: Task,
+    /// When it was finished or, until then, accepted.
+    pub(crate) changed_at: Moment,
+    pub(crate) attempts: u32,
+    /// How many members of a pool were lost while they had it.
+    pub(crate) losses: u32,
+    pub(crate) reject_reason: String,
+}
+
+impl Record {
+    pub(crate) fn is_notice(&self) -> bool {
+        self.position < 0
+    }
+
+    /// Its size in an envelope, which carries no attachment.
+    pub(super) fn message_bytes(&self) -> u64 {
+        self.bytes - self.attached_bytes
+    }
+
+    /// Whether this is a notification that goes back to the sender of `task`, and still stands.
+    pub(super) fn answers(&self, task: &Self) -> bool {
+        self.reply_to == Some(task.id)
+            && self.recipient == task.sender
+            && self.kind == Kind::Notification
+            && self.state != State::Cancelled
+            && !self.is_notice()
+    }
+
+    /// When its `ttl` ran out, if that has happened and is not yet recorded.
+    pub(super) fn overdue(&self, now: Moment) -> Option<Moment> {
+        self.expires_at.filter(|&expiry| expiry <= now && !self.state.is_final())
+    }
+
+    /// Why a task failed without an answer, or any handoff was rejected.
+    pub(super) fn reason(&self) -> &str {
+        if (self.state, self.task) == (State::Expired, Task::Failed) {
+            return EXPIRED;
+        }
+        &self.reject_reason
+    }
+
+    fn outcome(&self) -> Outcome {
+        match self.task {
+            Task::Untracked => Outcome::Unspecified,
+            Task::Open | Task::OpenUntilAck if self.state == State::Acked => Outcome::Working,
+            Task::Open | Task::OpenUntilAck => Outcome::Waiting,
+            Task::Answered | Task::Done => Outcome::Done,
+            Task::AnsweredAsFailed | Task::Failed => Outcome::Failed,
+            Task::Cancelled => Outcome::Cancelled,
+        }
+    }
+
+    /// Shows an expiry that is due, whether or not it has been recorded.
+    pub(crate) fn into_status(mut self, content: Content, now: Moment) -> HandoffStatus {
+        if let Some(expiry) = self.overdue(now) {
+            (self.state, self.changed_at) = (State::Expired, expiry);
+            if self.task.is_open() {
+                self.task = Task::Failed;
+            }
+        }
+        HandoffStatus {
+            handoff: Some(content.into_handoff(self.kind, self.edit_target)),
+            state: self.state.into(),
+            accepted_at: Some(self.accepted_at.into()),
+            finished_at: self.state.is_final().then(|| self.changed_at.into()),
+            attempts: self.attempts,
+            reject_reason: self.reason().to_owned(),
+            outcome: self.outcome().into(),
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! The rules for who holds a name: one subscriber, or a pool.
+
+use xfer_proto::{HandoffId, limits, v1::State};
+
+use super::{
+    consumer::{Consumer, Eviction, InstanceId, Role, StreamId, Until},
+    error::{Denial, Error},
+    register::Registration,
+    working_set::{Needs, WorkingSet},
+};
+
+/// A checked request to hold a name.
+pub(crate) struct Claim {
+    pub(crate) registration: Registration,
+    pub(crate) role: Role,
+    /// What this instance is still working on.
+    pub(crate) held_ids: Vec<HandoffId>,
+}
+
+impl Claim {
+    pub(crate) fn needs(&self) -> Needs {
+        Needs { ids: self.held_ids.clone(), ..Needs::mailbox_and_agent(self.registration.name) }
+    }
+}
+
+impl WorkingSet<'_> {
+    /// Registers the agent, and makes `stream` a subscriber.
+    pub(crate) fn subscribe(&mut self, claim: &Claim, stream: StreamId) -> Result<(), Error> {
+        let (Claim { registration, role, held_ids }, name) = (claim, claim.registration.name);
+        let instance = registration.instance.unwrap_or_else(InstanceId::anonymous);
+        let subscribers = self.mailbox(name).into_iter().flat_map(|mailbox| mailbox.subscribers());
+        let (fellows, rivals): (Vec<_>, Vec<_>) = subscribers
+            .filter(|other| other.instance != instance)
+            .partition(|other| role.shares_with(other.role));
+        if !rivals.is_empty() && !registration.take_over {
+            return Err(Denial::Held(name).into());
+        }
+        if fellows.len() >= limits::POOL_MEMBERS {
+            return Err(Denial::PoolFull(name).into());
+        }
+        self.check_project(registration)?;
+        self.update_entry(registration, &registration.agent)?;
+
+        let mailbox = self.mailbox_mut(name).expect("registering makes the mailbox");
+        // A watcher's mail is leased to its polls, which have nothing to do with its stream.
+        let is_own_poll = |other: &Consumer| {
+            *role == Role::Watcher && other.role == Role::Poll && other.instance == instance
+        };
+        mailbox
+            .evict(Eviction::Replaced, |other| other.instance == instance && !is_own_poll(other));
+        mailbox.evict(Eviction::TakenOver, |other| {
+            let is_displaced = other.role == Role::Poll && *role != Role::PoolMember;
+            let is_taken_over = registration.take_over && !role.shares_with(other.role);
+            (is_displaced || is_taken_over) && !is_own_poll(other)
+        });
+
+        let mut subscriber = Consumer::new(instance, *role, Until::StreamEnds(stream));
+        subscriber.activity = registration.activity;
+        for &id in held_ids {
+            let key = self.find_for(name, id);
+            key.into_iter().for_each(|key| self.expire_if_due(key));
+            let is_free = |&key: &_| {
+                self.record(key).state == State::Delivered && self.lessee_of(key).is_none()
+            };
+            match key.filter(is_free) {
+                Some(key) => subscriber.add_lease(self.record(key).position),
+                None => subscriber.lost.push(self.lost_lease(name, id)),
+            }
+        }
+        self.mailbox_mut(name).expect("registering makes the mailbox").consumers.push(subscriber);
+        Ok(())
+    }
+}
