@@ -39,7 +39,7 @@ impl Attachment {
     }
 }
 
-fn is_lower_hex(byte: u8) -> bool {
+pub(crate) fn is_lower_hex(byte: u8) -> bool {
     matches!(byte, b'0'..=b'9' | b'a'..=b'f')
 }
 

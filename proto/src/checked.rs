@@ -43,6 +43,7 @@ impl Handoff {
         Attachment::check_all(&self.attachments)?;
         self.on_behalf_of.clear();
         check_origin(self.origin.as_mut())?;
+        self.changes.iter().try_for_each(|changes| changes.check(self))?;
         Ok(route)
     }
 

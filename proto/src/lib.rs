@@ -1,6 +1,7 @@
 //! The xfer wire contract, and the rules about its values that every program shares.
 
 mod attachment;
+mod changes;
 mod checked;
 mod codec;
 mod decode;

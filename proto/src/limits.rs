@@ -17,6 +17,8 @@ pub const RESPONSE_BYTES: usize = 4 * MIB;
 pub const ATTACHMENTS: usize = 32;
 /// All the attachments of one handoff.
 pub const ATTACHMENT_BYTES: usize = 64 * MIB;
+/// Each list in the description of a handoff's changes.
+pub const CHANGES_LISTED: usize = 16;
 /// One message of an upload or a download.
 pub const CHUNK_BYTES: usize = MIB;
 

@@ -42,6 +42,7 @@ impl Workspace {
             ("machine_id", &self.machine_id),
             ("branch", &self.branch),
             ("commit", &self.commit),
+            ("applied_id", &self.applied_id),
         ] {
             text::check_exact(field, value, limits::TEXT_BYTES)?;
         }

@@ -16,8 +16,9 @@ use super::files;
 
 pub(super) struct Checkout {
     pub(super) root: PathBuf,
-    pub(super) subdirectory: PathBuf,
-    /// None where `.git` leads nowhere.
+    /// With every symbolic link resolved.
+    pub(super) cwd: PathBuf,
+    /// None where `.git` leads nowhere, and in a Jujutsu workspace.
     pub(super) repository: Option<Repository>,
 }
 
@@ -42,13 +43,15 @@ impl Checkout {
                 Ok(found) if !found.is_dir() => follow_pointer(dir, &dot_git),
                 Ok(_) if !is_empty_shell(&dot_git) => Some(dot_git),
                 Err(error) if error.kind() != ErrorKind::NotFound || dot_git.is_symlink() => None,
+                // The git repository around a Jujutsu workspace is not that workspace's.
+                _ if dir.join(".jj").is_dir() => None,
                 // Inside a repository's own folder there is no work tree.
                 _ if dir.join("HEAD").is_file() && dir.join("objects").is_dir() => return None,
                 _ => continue,
             };
             return Some(Self {
                 root: dir.to_owned(),
-                subdirectory: cwd.strip_prefix(dir).ok()?.to_owned(),
+                cwd: cwd.clone(),
                 repository: git_dir.and_then(Repository::at),
             });
         }

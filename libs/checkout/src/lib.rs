@@ -2,18 +2,25 @@
 //!
 //! A fact that cannot be read is left out. It is never guessed, and never an error.
 
+mod applied;
 mod config;
 mod files;
 mod head;
+mod includes;
 mod layout;
 mod machine;
 mod remote;
+mod sources;
+mod ssh;
 
 use std::path::{Path, PathBuf};
 
 use xfer_proto::{limits, path, text, v1::Workspace};
 
-pub use self::machine::Machine;
+pub use self::{
+    applied::{Applied, applied},
+    machine::Machine,
+};
 use self::{config::Config, layout::Checkout};
 
 /// The git facts of the absolute path `cwd`. Says nothing of the machine.
@@ -21,7 +28,7 @@ pub fn describe(cwd: &Path) -> Workspace {
     let mut workspace =
         Workspace { cwd: cwd.to_string_lossy().into_owned(), ..Workspace::default() };
     if let Some(checkout) = Checkout::around(cwd) {
-        add_git_facts(&mut workspace, &checkout);
+        add_git_facts(&mut workspace, checkout);
     }
     if workspace.project.is_empty() {
         workspace.project = path::folder_name(workspace.top()).to_owned();
@@ -35,20 +42,29 @@ pub fn worktrees(cwd: &Path) -> Vec<PathBuf> {
     repository.map(|repository| repository.worktrees()).unwrap_or_default()
 }
 
-fn add_git_facts(workspace: &mut Workspace, checkout: &Checkout) {
-    if let Some(repository) = &checkout.repository {
-        let config = Config::read(&repository.common_dir);
-        if config.is_bare && !repository.is_linked() {
-            return;
+fn add_git_facts(workspace: &mut Workspace, checkout: Checkout) {
+    let Checkout { mut root, cwd, repository } = checkout;
+    if let Some(repository) = &repository {
+        let config = Config::read(repository);
+        if !repository.is_linked() {
+            if let Some(elsewhere) = &config.work_tree {
+                root = repository.git_dir.join(elsewhere).canonicalize().unwrap_or_default();
+            }
+            if config.is_bare || !root.is_absolute() || !cwd.starts_with(&root) {
+                return;
+            }
         }
         let head = head::read(repository, config.object_format);
         workspace.branch = fact(head.branch.as_deref(), limits::TEXT_BYTES);
         workspace.commit = head.commit.unwrap_or_default();
         workspace.repos = config.repos;
         workspace.project = fact(repository.main_name(), limits::TEXT_BYTES);
+        workspace.applied_id =
+            applied::read(repository).pop().map(|last| last.id).unwrap_or_default();
     }
-    workspace.root = fact(checkout.root.to_str(), limits::PATH_BYTES);
-    let subdirectory = fact(checkout.subdirectory.to_str(), limits::PATH_BYTES);
+    workspace.root = fact(root.to_str(), limits::PATH_BYTES);
+    let subdirectory =
+        fact(cwd.strip_prefix(&root).ok().and_then(Path::to_str), limits::PATH_BYTES);
     if !workspace.root.is_empty() && workspace.relative_cwd() != subdirectory {
         workspace.subdirectory = subdirectory;
     }

@@ -10,14 +10,16 @@ const ENDING_CHARS: usize = 200;
 
 /// Names as many files as fit in `room` characters, and counts the rest.
 pub(super) fn paragraph(handoff: &Handoff, audience: Audience<'_>, room: usize) -> String {
-    let Handoff { id, attachments: files, .. } = handoff;
+    let Handoff { id, attachments, changes, .. } = handoff;
+    let pack = changes.as_ref().map(|changes| &changes.attachment);
+    let files: Vec<_> = attachments.iter().filter(|file| Some(&file.name) != pack).collect();
     if files.is_empty() {
         return String::new();
     }
     let are_saved = audience.options.saves_attachments && !audience.doc_dir.is_empty();
     let mut text = String::from("\n\n**Attachments**: ");
     let mut listed = 0;
-    for file in files {
+    for file in &files {
         let saved = are_saved.then(|| path::attachment(audience.doc_dir, id, &file.name));
         let comma = if listed == 0 { "" } else { ", " };
         let place = Code(saved.as_ref().unwrap_or(&file.name));

@@ -8,6 +8,7 @@ macro_rules! append {
 }
 
 mod attachments;
+mod changes;
 mod markdown;
 mod notice;
 mod place;

@@ -7,7 +7,7 @@ use xfer_proto::{
 };
 
 use super::{
-    Audience,
+    Audience, changes,
     markdown::{Code, Prose},
 };
 
@@ -34,7 +34,10 @@ pub(super) fn describe(
     let is_local = here.zip(sender).is_some_and(|(here, sender)| here.shares_machine(sender));
     if let Some(sender) = sender {
         sender_cwd(text, sender, stays, is_local);
-        sender_checkout(text, sender, is_local);
+        sender_checkout(text, sender, is_local || handoff.changes.is_some());
+        if let Some(changes) = &handoff.changes {
+            return changes::describe(text, handoff, (sender, changes), audience.agent, stays);
+        }
     }
     if stays {
         let here = here.filter(|_| handoff.kind() != Kind::Notification)?;
@@ -60,7 +63,7 @@ fn sender_cwd(text: &mut String, sender: &Workspace, stays: bool, is_local: bool
     );
 }
 
-fn sender_checkout(text: &mut String, sender: &Workspace, is_local: bool) {
+fn sender_checkout(text: &mut String, sender: &Workspace, are_in_reach: bool) {
     let repo = sender.repos.first().map_or("", String::as_str);
     // Each fact has one word before it when it comes first, and another when it follows.
     let facts = [
@@ -74,7 +77,7 @@ fn sender_checkout(text: &mut String, sender: &Workspace, is_local: bool) {
     for (_, lead, fact) in facts {
         append!(*text, "{lead}{}", Code(&shorten(fact, NAME_CHARS)));
     }
-    text.push_str(match (sender.dirty, is_local) {
+    text.push_str(match (sender.dirty, are_in_reach) {
         (Some(true), true) => ", with uncommitted changes.",
         (Some(true), false) => ", with uncommitted changes. They did not travel with this handoff.",
         (None, false) => ". Any uncommitted changes did not travel with this handoff.",

@@ -2,7 +2,9 @@ use proptest::{prelude::*, test_runner::RngSeed};
 use pulldown_cmark::{Event, Parser, Tag};
 use xfer_proto::{
     text,
-    v1::{Attachment, EditTarget, Notice, NoticeKind, ServiceOrigin, WebOrigin, Workspace},
+    v1::{
+        Attachment, Changes, EditTarget, Notice, NoticeKind, ServiceOrigin, WebOrigin, Workspace,
+    },
 };
 
 use super::*;
@@ -205,6 +207,41 @@ fn a_failed_answer_and_work_that_is_passed_on_say_so() {
     assert!(shown(passed_on, &[]).contains("(task), passing on `t0` on behalf of `lead`\n"));
 }
 
+fn with_changes(handoff: Handoff, left_out: &str) -> Handoff {
+    let changes = Changes {
+        attachment: "pack".into(),
+        snapshot: "a".repeat(40),
+        commits: 2,
+        files: 1,
+        left_out: vec![left_out.into()],
+        ..Changes::default()
+    };
+    Handoff { changes: Some(changes), attachments: vec![file("pack", 9)], ..handoff }
+}
+
+#[test]
+fn changes_name_a_directory_only_once_it_holds_them() {
+    let handoff = with_changes(task(Origin::Agent(sender())), "the LFS content of art.psd");
+    let main = checkout("desk", "/home/b/app", "fix/login", "1");
+    insta::assert_snapshot!("changes", shown(handoff.clone(), std::slice::from_ref(&main)));
+
+    let applied = Workspace { applied_id: "t1".into(), ..checkout("desk", "/new", "xfer-t1", "1") };
+    let local = checkout("laptop", "/srv/shop", "main", "2");
+    for (checkouts, own_checkout, edit_dir) in [
+        (vec![main.clone(), applied.clone()], false, "/new/services/api"),
+        (vec![main.clone(), applied], true, ""),
+        (vec![local.clone()], false, "/srv/app/services/api"),
+        (vec![local], true, ""),
+    ] {
+        let options = ConsumerOptions { own_checkout, ..Default::default() };
+        let envelope = rendered(handoff.clone(), &agent(&checkouts), options);
+        assert_eq!(envelope.edit_dir, edit_dir);
+        assert_eq!(envelope.text.contains("`xfer apply t1`"), edit_dir.is_empty());
+    }
+    let answer = Handoff { reply_to: "t0".into(), ..handoff };
+    assert!(shown(answer, &[main]).contains("`xfer apply t1 --here`"));
+}
+
 #[test]
 fn notices() {
     for (name, kind, reason) in [
@@ -278,7 +315,13 @@ proptest! {
         let agent = agent(&[Workspace { repos, ..checkout("desk", &format!("/{own_root}"), "main", "2") }]);
         let (doc_dir, note) = (format!("/{doc_dir}"), "note ".repeat(200));
         let audience = Audience { agent: &agent, doc_dir: &doc_dir, operator_note: note.trim(), options: ConsumerOptions { saves_attachments, ..Default::default() } };
-        let envelope = render(handoff, ACCEPTED, 1, audience, ACCEPTED);
+        let envelope = render(handoff.clone(), ACCEPTED, 1, audience, ACCEPTED);
+        let mut holder = agent.clone();
+        holder.checkouts[0].applied_id = "t1".into();
+        let left_out = handoff.summary.clone();
+        let changed = render(with_changes(handoff, &left_out), ACCEPTED, 1, Audience { agent: &holder, ..audience }, ACCEPTED);
+        prop_assert_eq!(structure(&changed.text).1, ["Handoff", "Request", "Doc", "Sender cwd", "Sender checkout", "Changes"]);
+        prop_assert!(changed.text.chars().count() <= TEXT_CHARS);
 
         let (paragraphs, labels, spans) = structure(&envelope.text);
         prop_assert_eq!(paragraphs, 10);

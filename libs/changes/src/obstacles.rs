@@ -1,0 +1,53 @@
+//! Finds the ignored files that a merge would overwrite. git treats those as expendable.
+
+use std::{
+    collections::HashSet,
+    fs::{self, Metadata},
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
+
+/// What lies in the way of the files `added` below `root`, once those `deleted` are gone.
+pub(crate) fn find(root: &Path, added: &[PathBuf], deleted: &[PathBuf]) -> Vec<PathBuf> {
+    // Files are told apart by inode, since the file system may ignore case.
+    let deleted = deleted.iter().filter_map(|path| root.join(path).symlink_metadata().ok());
+    let going = Going(deleted.map(|file| identity(&file)).collect());
+    let mut found: Vec<_> = added.iter().filter_map(|path| going.obstacle(root, path)).collect();
+    found.dedup();
+    found
+}
+
+fn identity(file: &Metadata) -> (u64, u64) {
+    (file.dev(), file.ino())
+}
+
+struct Going(HashSet<(u64, u64)>);
+
+impl Going {
+    fn obstacle(&self, root: &Path, added: &Path) -> Option<PathBuf> {
+        let mut path = PathBuf::new();
+        for part in added {
+            path.push(part);
+            let on_disk = root.join(&path);
+            if path == added || !on_disk.symlink_metadata().ok()?.is_dir() {
+                return (!self.clears(&on_disk)).then_some(path);
+            }
+            // Another repository's files are not this one's to add to.
+            if on_disk.join(".git").exists() {
+                return Some(path);
+            }
+        }
+        None
+    }
+
+    /// Whether no file will be left at or below `path`.
+    fn clears(&self, path: &Path) -> bool {
+        match path.symlink_metadata() {
+            Err(_) => true,
+            Ok(found) if found.is_dir() => fs::read_dir(path).is_ok_and(|mut entries| {
+                entries.all(|entry| entry.is_ok_and(|entry| self.clears(&entry.path())))
+            }),
+            Ok(found) => self.0.contains(&identity(&found)),
+        }
+    }
+}
