@@ -6,7 +6,7 @@ use svc_base::Home;
 use xfer_client::{Client, Config, Inbox};
 use xfer_proto::{HandoffId, Name};
 
-use crate::{here::Here, output};
+use crate::{here::Here, on_demand, output};
 
 /// Who this command acts as, and where that agent works.
 pub(crate) struct Me {
@@ -23,7 +23,8 @@ pub(crate) struct Context {
 
 impl Context {
     pub(crate) fn client(&self) -> anyhow::Result<Client> {
-        let client = Client::new(Config::load(&self.home)?)?;
+        let (client, home) = (Client::new(Config::load(&self.home)?)?, self.home.clone());
+        let client = client.on_absent_hub(move || on_demand::start(home.clone()));
         Ok(client.on_outage(|error| output::remark(&format!("{error} (trying again)"))))
     }
 

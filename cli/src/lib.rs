@@ -7,8 +7,11 @@ mod exit;
 mod here;
 mod hook;
 mod mcp;
+mod on_demand;
 mod output;
 mod runtimes;
+mod settings;
+mod setup;
 mod views;
 
 use std::process::ExitCode;

@@ -1,6 +1,6 @@
 // The example extension, in a pi that silently drops the first message that it is given.
 
-import xfer from "../../examples/pi/index.ts";
+import xfer from "../../cli/pi/index.ts";
 
 export default function (pi) {
   let offers = 0;

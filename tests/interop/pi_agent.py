@@ -5,7 +5,7 @@ import uuid
 
 from processes import REPO
 
-EXTENSION = REPO / "examples/pi"
+EXTENSION = REPO / "cli/pi"
 
 
 class PiAgent:

@@ -1,4 +1,4 @@
-"""examples/pi, in the real pi, against a mock model."""
+"""cli/pi, in the real pi, against a mock model."""
 
 from contextlib import closing
 from pathlib import Path

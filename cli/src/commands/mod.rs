@@ -7,6 +7,7 @@ mod handler;
 mod listen;
 mod recv;
 mod send;
+mod setup;
 mod token;
 mod up;
 mod wait;
@@ -58,6 +59,9 @@ enum Command {
 
 #[derive(Subcommand)]
 enum ClientCommand {
+    /// Join Claude Code, Codex, Gemini CLI and pi to xfer
+    #[command(after_help = "Example:\n  xfer setup\n  xfer setup claude codex --allow-dir ~/src")]
+    Setup(setup::Args),
     /// Send a document, stamped with where you work
     #[command(after_help = "Example:\n  xfer send reviewer plan.md\n  \
                             xfer send reviewer -m 'Is this safe to merge?' --wait reply --timeout 10m")]
@@ -126,6 +130,7 @@ impl Cli {
 impl ClientCommand {
     async fn run(self, context: Context) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Setup(args) => setup::run(&context, args).await?,
             Self::Send(args) => send::send(&context, args).await?,
             Self::Reply(args) => send::reply(&context, args).await?,
             Self::Listen(args) => listen::run(&context, args).await?,

@@ -1,13 +1,17 @@
 //! `xfer up`: both services in one process, joined by real gRPC.
 
-use std::process::ExitCode;
+use std::{process::ExitCode, time::Duration};
 
 use anyhow::Context;
 use receiver_svc::{MailArgs, Receiver};
 use sender_svc::Sender;
 use svc_base::{Address, Bound, Drain, Home, ListenArgs, LogArgs, RECEIVER_PORT, SENDER_PORT};
 
-use crate::{exit, output};
+use crate::{
+    exit,
+    on_demand::{self, Lifetime, Remembered},
+    output,
+};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -18,6 +22,12 @@ pub(super) struct Args {
     no_tcp: bool,
     #[command(flatten)]
     mail: MailArgs,
+    #[command(flatten)]
+    remembered: Remembered,
+    /// Run as the hub that a client started, and end when unused for this long
+    #[arg(long, hide = true, num_args = 0..=1, default_missing_value = "30m")]
+    #[arg(value_parser = humantime::parse_duration)]
+    on_demand: Option<Duration>,
     #[command(flatten)]
     logs: LogArgs,
 }
@@ -30,6 +40,12 @@ pub(super) fn run(args: Args) -> ExitCode {
 
 async fn serve(args: Args, drain: Drain) -> anyhow::Result<()> {
     let home = Home::locate()?;
+    let lifetime = args.on_demand.map(|unused| Lifetime::begin(&home, unused)).transpose()?;
+    let _lock = tokio::select! {
+        lock = on_demand::take_over(&home), if lifetime.is_none() => lock?,
+        () = drain.started(), if lifetime.is_none() => return Ok(()),
+        else => None,
+    };
     let listen = |socket, port| {
         let tcp = (!args.no_tcp).then(|| Address::loopback(port));
         ListenArgs::on([socket].into_iter().chain(tcp).collect())
@@ -46,6 +62,10 @@ async fn serve(args: Args, drain: Drain) -> anyhow::Result<()> {
     };
     let receiver = Receiver::bind(receiver_args, &home).await.map_err(advise)?;
     let sender = Sender::bind(sender_args, &home).await.map_err(advise)?;
+    match lifetime {
+        Some(lifetime) => drop(tokio::spawn(lifetime.watch(drain.clone()))),
+        None => args.remembered.save(&home)?,
+    }
 
     output::line(&format!(
         "xfer is up.\n\n  sender-svc    {}\n  receiver-svc  {}\n\n\

@@ -1,1 +1,3 @@
 //! Claude Code.
+
+pub(crate) mod settings;

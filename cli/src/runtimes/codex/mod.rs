@@ -1,1 +1,3 @@
 //! Codex.
+
+pub(crate) mod settings;

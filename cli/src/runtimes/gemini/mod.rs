@@ -1,1 +1,3 @@
 //! Gemini CLI.
+
+pub(crate) mod settings;

@@ -3,6 +3,7 @@
 import { spawn } from "node:child_process";
 import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
+import { PROGRAM } from "./program.ts";
 
 const UNREACHABLE = 4;
 
@@ -17,7 +18,7 @@ export class Unreachable extends Error {}
 
 /** `xfer` takes its default name from `cwd`, so that is always where pi started. */
 function start(cwd: string, args: string[], signal?: AbortSignal) {
-  const child = spawn("xfer", args, { cwd, signal });
+  const child = spawn(PROGRAM, args, { cwd, signal });
   const failure = new Promise<Error | undefined>((resolve) => {
     let remark = "";
     createInterface({ input: child.stderr }).on("line", (line) => {
