@@ -1,4 +1,4 @@
-"""Sends a markdown file from the current directory, and prints the handoff's id."""
+"""Sends a markdown file and any attachments, as an agent here, and prints the handoff's id."""
 
 import argparse
 import os
@@ -8,6 +8,7 @@ import time
 import uuid
 from pathlib import Path
 
+import attachments
 import grpc
 from connection import TRANSIENT, bearer, dial
 from xfer.v1.handoff_pb2 import Handoff, Workspace
@@ -19,24 +20,27 @@ PAUSES = (0.25, 0.5, 1, 2, 4, 8)
 TIMEOUT = 40
 
 
-def transfer(handoff: Handoff) -> TransferResponse:
+def transfer(handoff: Handoff, files: list[Path]) -> TransferResponse:
     with dial(os.environ["XFER_SENDER"]) as channel:
+        service = TransferServiceStub(channel)
+        if files:
+            return attachments.upload(service, handoff, files)
         requests = iter([TransferRequest(handoff=handoff)])
-        [answer] = TransferServiceStub(channel).Transfer(requests, TIMEOUT, metadata=bearer())
+        [answer] = service.Transfer(requests, TIMEOUT, metadata=bearer())
         return answer
 
 
-def send(handoff: Handoff) -> TransferResponse:
+def send(handoff: Handoff, files: list[Path]) -> TransferResponse:
     """Every try has the same id, so a handoff whose receipt was lost is not stored twice."""
     for pause in PAUSES:
         try:
-            return transfer(handoff)
+            return transfer(handoff, files)
         except grpc.RpcError as error:
             if error.code() not in TRANSIENT:
                 raise
             print(f"trying {handoff.id} again: {error.details()}", file=sys.stderr)
             time.sleep(pause)
-    return transfer(handoff)
+    return transfer(handoff, files)
 
 
 def main() -> None:
@@ -44,6 +48,7 @@ def main() -> None:
     parser.add_argument("sender")
     parser.add_argument("recipient")
     parser.add_argument("file", type=Path)
+    parser.add_argument("--attach", type=Path, action="append", default=[], metavar="FILE")
     args = parser.parse_args()
 
     handoff = Handoff(
@@ -51,11 +56,12 @@ def main() -> None:
         sender=args.sender,
         recipient=args.recipient,
         document=args.file.read_bytes().decode(),
+        attachments=[attachments.describe(path) for path in args.attach],
         # A sender-svc on this machine adds the git facts.
         agent=Workspace(cwd=os.getcwd(), machine=socket.gethostname()),
     )
     try:
-        answer = send(handoff)
+        answer = send(handoff, args.attach)
     except grpc.RpcError as error:
         sys.exit(f"{handoff.id} is not confirmed: {error.details()}")
     # A refusal is an answer, not a gRPC error.

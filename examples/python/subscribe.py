@@ -1,4 +1,4 @@
-"""Saves each handoff's document, prints its envelope, then acks it. Reconnects for ever."""
+"""Saves each handoff with its files, prints its envelope, then acks it. Reconnects for ever."""
 
 import argparse
 import os
@@ -9,10 +9,11 @@ import time
 import uuid
 from pathlib import Path
 
+import attachments
 import grpc
 from connection import TRANSIENT, bearer, dial
 from xfer.v1.handoff_pb2 import Workspace
-from xfer.v1.mailbox_pb2 import AckRequest, Agent, Envelope, SubscribeRequest
+from xfer.v1.mailbox_pb2 import AckRequest, Agent, ConsumerOptions, Envelope, SubscribeRequest
 from xfer.v1.mailbox_pb2_grpc import MailboxServiceStub
 
 ACK_TIMEOUT = 10
@@ -30,6 +31,7 @@ def take_mail(request: SubscribeRequest) -> None:
         mailbox = MailboxServiceStub(channel)
         for event in mailbox.Subscribe(request, metadata=bearer()):
             if event.HasField("envelope"):
+                attachments.save(mailbox, event.envelope.handoff, Path(request.doc_dir))
                 handle(event.envelope, Path(request.doc_dir))
                 ack = AckRequest(agent=request.agent.name, ids=[event.envelope.handoff.id])
                 mailbox.Ack(ack, ACK_TIMEOUT, metadata=bearer())
@@ -48,6 +50,7 @@ def main() -> None:
         # Kept across reconnects, so that a new stream replaces this process's dead one.
         instance_id=uuid.uuid4().hex,
         doc_dir=str(args.doc_dir.resolve()),
+        options=ConsumerOptions(saves_attachments=True),
     )
     while True:
         try:

@@ -1,8 +1,10 @@
 """examples/python."""
 
+import random
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from processes import REPO
@@ -53,6 +55,22 @@ def test_the_sender_reaches_the_subscriber(deployment, checkout, example):
     assert subscriber.line_with("**Doc**") == f"**Doc**: `{saved}`"
 
 
+def test_attachments_past_a_stock_clients_message_limit_arrive(deployment, checkout, example):
+    files = {"screen shot.png": random.Random(1).randbytes(9_000_001), "empty.log": b""}
+    for name, contents in files.items():
+        (checkout / name).write_bytes(contents)
+    docs = deployment.home / "docs"
+    subscriber = example("subscribe.py", "beta", docs)
+    deployment.wait_until_online("beta")
+
+    sender = example("send.py", "alpha", "beta", "task.md", *(f"--attach={n}" for n in files))
+    assert sender.wait() == 0
+    deployment.wait_for_state(sender.lines[-1], "acked")
+
+    saved = subscriber.line_with("**Attachments**").split("`")[1::2]
+    assert {path.name: path.read_bytes() for path in map(Path, saved)} == files
+
+
 def test_the_sender_retries_under_one_id(deployment, example):
     deployment.xfer("agents", "add", "beta")
     deployment.kill("sender")
@@ -64,8 +82,9 @@ def test_the_sender_retries_under_one_id(deployment, example):
     assert [status["handoff"]["id"] for status in deployment.xfer("log")] == [first_id]
 
 
-def test_the_sender_fails_on_a_refusal(example):
-    sender = example("send.py", "alpha", "nobody", "task.md")
+@pytest.mark.parametrize("options", [[], ["--attach", "task.md"]])
+def test_the_sender_fails_on_a_refusal(example, options):
+    sender = example("send.py", "alpha", "nobody", "task.md", *options)
     assert sender.wait() == 1
     assert "nobody" in sender.line_with("refused: ")
 
