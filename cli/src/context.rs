@@ -23,7 +23,11 @@ pub(crate) struct Context {
 
 impl Context {
     pub(crate) fn client(&self) -> anyhow::Result<Client> {
-        let (client, home) = (Client::new(Config::load(&self.home)?)?, self.home.clone());
+        self.client_of(Config::load(&self.home)?)
+    }
+
+    pub(crate) fn client_of(&self, config: Config) -> anyhow::Result<Client> {
+        let (client, home) = (Client::new(config)?, self.home.clone());
         let client = client.on_absent_hub(move || on_demand::start(home.clone()));
         Ok(client.on_outage(|error| output::remark(&format!("{error} (trying again)"))))
     }

@@ -12,6 +12,7 @@ mod output;
 mod runtimes;
 mod settings;
 mod setup;
+mod share;
 mod views;
 
 use std::process::ExitCode;

@@ -17,6 +17,7 @@ mod store;
 use std::sync::Arc;
 
 use svc_base::{Bound, Drain, Home, RECEIVER_PORT};
+use tonic::service::Routes;
 
 pub use crate::args::{Args, MailArgs};
 use crate::{
@@ -59,11 +60,16 @@ impl Receiver {
         &self.bound
     }
 
+    /// Its gRPC services, which another listener in this process may serve too.
+    pub fn routes(&self, drain: Drain) -> Routes {
+        let (authority, note) = (Arc::clone(&self.authority), Arc::clone(&self.envelope_note));
+        grpc::routes(self.engine.handle(), authority, note, drain)
+    }
+
     pub async fn serve(self, drain: Drain) -> anyhow::Result<()> {
         let engine = self.engine.handle();
         tokio::spawn(Arc::clone(&self.authority).follow_file(drain.clone()));
-        let routes =
-            grpc::routes(engine.clone(), self.authority, self.envelope_note, drain.clone());
+        let routes = self.routes(drain.clone());
         let served = self.bound.serve(routes, grpc::SERVICES, Arc::new(engine), drain).await;
         self.engine.stop().await;
         served

@@ -17,7 +17,10 @@ use anyhow::{Context, ensure};
 use svc_base::{Address, Bound, Drain, Home, ListenArgs, SENDER_PORT};
 use tonic::service::Routes;
 use xfer_checkout::Machine;
-use xfer_proto::v1::transfer_service_server::{SERVICE_NAME, TransferServiceServer};
+use xfer_proto::v1::{
+    mailbox_service_server,
+    transfer_service_server::{SERVICE_NAME, TransferServiceServer},
+};
 
 use crate::{grpc::Transfers, metrics::Metrics, stamper::Stamper, upstream::Upstream};
 
@@ -37,6 +40,13 @@ pub struct Args {
     /// For a sidecar: the working directory of callers that give no origin
     #[arg(long, env = "XFER_WORKDIR", value_name = "DIR")]
     pub workdir: Option<PathBuf>,
+}
+
+impl Args {
+    /// For the receiver-svc at its socket in `$XFER_HOME`, whatever the environment says.
+    pub fn on(listen: ListenArgs) -> Self {
+        Self { listen, receiver: None, ca_file: None, workdir: None }
+    }
 }
 
 /// A sender-svc that is listening but not yet serving.
@@ -72,6 +82,21 @@ impl Sender {
     }
 
     pub async fn serve(self, drain: Drain) -> anyhow::Result<()> {
+        self.serve_with(Routes::default(), &[SERVICE_NAME], drain).await
+    }
+
+    /// Also answers the calls of a receiver-svc in this process, so that one port serves both.
+    pub async fn serve_beside(self, receiver: Routes, drain: Drain) -> anyhow::Result<()> {
+        self.serve_with(receiver, &[SERVICE_NAME, mailbox_service_server::SERVICE_NAME], drain)
+            .await
+    }
+
+    async fn serve_with(
+        self,
+        others: Routes,
+        services: &'static [&'static str],
+        drain: Drain,
+    ) -> anyhow::Result<()> {
         let metrics = Arc::new(Metrics::new());
         let transfers = Transfers {
             stamper: Arc::new(self.stamper),
@@ -79,7 +104,8 @@ impl Sender {
             metrics: Arc::clone(&metrics),
             drain: drain.clone(),
         };
-        let server = TransferServiceServer::new(transfers);
-        self.bound.serve(Routes::new(server), &[SERVICE_NAME], metrics, drain).await
+        let routes = Routes::new(TransferServiceServer::new(transfers));
+        let routes = routes.into_axum_router().fallback_service(others);
+        self.bound.serve(routes.into(), services, metrics, drain).await
     }
 }

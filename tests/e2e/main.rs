@@ -32,6 +32,7 @@ mod faults;
 mod handlers;
 mod history;
 mod hook;
+mod joining;
 mod layouts;
 mod mcp;
 mod names;

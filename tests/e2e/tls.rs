@@ -56,6 +56,30 @@ async fn a_handoff_crosses_tls_and_a_new_certificate_needs_no_restart() {
 }
 
 #[test]
+#[ignore = "needs openssl; .ci/run has it"]
+fn a_plain_openssl_certificate_gets_the_flags_that_make_one_work() {
+    let dir = scratch();
+    let home = dir.path();
+    let certify = |flags: &str| {
+        let plain =
+            "req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -keyout tls.key -out tls.crt";
+        program("openssl", home).args(plain.split(' ')).args(flags.split_whitespace()).run().ok();
+    };
+    certify("");
+    let (_service, receiver) = with_tls("receiver-svc", home, &[]);
+    let token = std::fs::read_to_string(home.join("token")).unwrap();
+    let settings =
+        [("XFER_RECEIVER", &*receiver), ("XFER_TOKEN", &token), ("XFER_CA_FILE", "tls.crt")];
+    let agents = || program("xfer", home).arg("agents").envs(settings).run();
+
+    let error = agents().fails(4);
+    assert_lacks(&error, "check the address");
+    let advised = error.split('`').find(|quoted| quoted.starts_with("-addext")).unwrap();
+    certify(&advised.replace("HOST", "localhost"));
+    agents().ok();
+}
+
+#[test]
 fn listening_off_loopback_takes_tls_or_a_flag() {
     let home = scratch();
     for name in ["sender-svc", "receiver-svc"] {

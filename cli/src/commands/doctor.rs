@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, ensure};
 use tokio::time::Instant;
-use xfer_client::{Client, Code};
+use xfer_client::{Client, Code, Inbox};
 use xfer_proto::{
     HandoffId, Name, stamp,
     v1::{Agent, Handoff, Kind, ReceiveRequest, State, handoff::Origin},
@@ -32,6 +32,11 @@ pub(super) async fn run(context: &Context) -> anyhow::Result<()> {
     let outcome = doctor.examine().await;
     doctor.report.print()?;
     outcome
+}
+
+/// The same round trip through `client`, without the report.
+pub(super) async fn check(context: &Context, client: &Client) -> anyhow::Result<()> {
+    Doctor { context, client: client.without_retries(), report: Table::default() }.examine().await
 }
 
 impl Doctor<'_> {
@@ -72,7 +77,7 @@ impl Doctor<'_> {
         };
         let ids = self.hop("sender-svc to receiver-svc and its store", sending).await?;
 
-        let inbox = self.context.inbox(name, None)?.through(client);
+        let inbox = Inbox::new(client, name, self.context.home.documents())?;
         let receiving = async {
             let request = ReceiveRequest { reply_to: ids[0].to_string(), ..Default::default() };
             let mail = inbox.poll(request, Instant::now()).await?.pop();

@@ -4,6 +4,8 @@ mod agents;
 mod doctor;
 mod follow;
 mod handler;
+mod invite;
+mod join;
 mod listen;
 mod recv;
 mod send;
@@ -91,6 +93,12 @@ enum ClientCommand {
     /// List, add or remove agents
     #[command(after_help = "Example:\n  xfer agents")]
     Agents(agents::Args),
+    /// Print a code with which another machine can join this hub
+    #[command(after_help = "Example:\n  xfer up --share devbox.example\n  xfer invite alice")]
+    Invite(invite::Args),
+    /// Use the hub of another machine, with a code from `xfer invite`
+    #[command(after_help = "Example:\n  xfer join CODE")]
+    Join(join::Args),
     /// Add, list or revoke tokens, in the receiver's tokens file
     #[command(after_help = "Example:\n  xfer token add ci --names 'ci,build-*'")]
     Token(token::Args),
@@ -140,6 +148,8 @@ impl ClientCommand {
             Self::Show(args) => follow::show(&context, args).await?,
             Self::Log(args) => follow::log(&context, args).await?,
             Self::Agents(args) => agents::run(&context, args).await?,
+            Self::Invite(args) => invite::run(&context, args).await?,
+            Self::Join(args) => join::run(&context, args).await?,
             Self::Token(args) => token::run(&context, args)?,
             Self::Doctor => doctor::run(&context).await?,
             Self::Completions { shell } => {

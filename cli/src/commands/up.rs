@@ -11,6 +11,7 @@ use crate::{
     exit,
     on_demand::{self, Lifetime, Remembered},
     output,
+    share::{self, Endpoint},
 };
 
 #[derive(clap::Args)]
@@ -20,6 +21,13 @@ pub(super) struct Args {
     /// Listen only on the sockets in $XFER_HOME, not on loopback ports 7421 and 7422
     #[arg(long, env = "XFER_NO_TCP", value_parser = clap::builder::BoolishValueParser::new())]
     no_tcp: bool,
+    /// Also serve other machines, which reach this one as HOST, with TLS [default port: 7423].
+    /// Later starts do the same
+    #[arg(long, value_name = "HOST[:PORT]")]
+    share: Option<Endpoint>,
+    /// Stop serving other machines
+    #[arg(long, conflicts_with = "share")]
+    unshare: bool,
     #[command(flatten)]
     mail: MailArgs,
     #[command(flatten)]
@@ -54,31 +62,35 @@ async fn serve(args: Args, drain: Drain) -> anyhow::Result<()> {
         listen: listen(home.receiver_socket(), RECEIVER_PORT),
         mail: args.mail,
     };
-    let sender_args = sender_svc::Args {
-        listen: listen(home.sender_socket(), SENDER_PORT),
-        receiver: None,
-        ca_file: None,
-        workdir: None,
-    };
+    let sender_args = sender_svc::Args::on(listen(home.sender_socket(), SENDER_PORT));
     let receiver = Receiver::bind(receiver_args, &home).await.map_err(advise)?;
     let sender = Sender::bind(sender_args, &home).await.map_err(advise)?;
+    let shared = share::bind(&home, args.share, args.unshare).await?;
     match lifetime {
         Some(lifetime) => drop(tokio::spawn(lifetime.watch(drain.clone()))),
         None => args.remembered.save(&home)?,
     }
 
+    let invitation = shared.as_ref().map(|(endpoint, _)| {
+        format!("\n\nIt is shared at {endpoint}. For each other machine, run `xfer invite LABEL`.")
+    });
     output::line(&format!(
-        "xfer is up.\n\n  sender-svc    {}\n  receiver-svc  {}\n\n\
+        "xfer is up.\n\n  sender-svc    {}\n  receiver-svc  {}{}\n\n\
          In another terminal, try:\n\n  xfer agents add reviewer\n  \
          xfer send reviewer -m 'Check the login page'\n  xfer recv --as reviewer",
         addresses(sender.bound())?,
         addresses(receiver.bound())?,
+        invitation.unwrap_or_default(),
     ))
     .context("cannot write to standard output")?;
 
+    let shared = shared.map(|(_, sender)| {
+        tokio::spawn(sender.serve_beside(receiver.routes(drain.clone()), drain.clone()))
+    });
+    let shared = async { if let Some(serving) = shared { serving.await? } else { Ok(()) } };
     let (sender, receiver) =
         (tokio::spawn(sender.serve(drain.clone())), tokio::spawn(receiver.serve(drain)));
-    tokio::try_join!(async { sender.await? }, async { receiver.await? }).map(drop)
+    tokio::try_join!(async { sender.await? }, async { receiver.await? }, shared).map(drop)
 }
 
 fn advise(error: anyhow::Error) -> anyhow::Error {

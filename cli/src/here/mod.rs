@@ -9,9 +9,11 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
+use receiver_svc::auth;
 use sha2::{Digest, Sha256};
 use svc_base::Home;
 use xfer_checkout::Machine;
+use xfer_client::Config;
 use xfer_proto::{
     Name, path,
     v1::{Agent, Workspace},
@@ -20,12 +22,15 @@ use xfer_proto::{
 pub(crate) use self::checkouts::Search;
 
 const FOLDER_BYTES: usize = 48;
+/// Leaves room for a session's suffix.
+const DEFAULT_NAME_BYTES: usize = 56;
 
 /// A directory on this machine.
 #[derive(Clone)]
 pub(crate) struct Here {
     machine: Machine,
     dir: PathBuf,
+    home: Home,
 }
 
 impl Here {
@@ -36,7 +41,7 @@ impl Here {
         let dir = given.canonicalize().with_context(cannot_use)?;
         ensure!(dir.is_dir(), "{}: it is not a directory", cannot_use());
         ensure!(dir.to_str().is_some(), "{}: its path is not UTF-8", cannot_use());
-        Ok(Self { machine: Machine::identify(home.machine_seed().ok()), dir })
+        Ok(Self { machine: Machine::identify(home.machine_seed().ok()), dir, home: home.clone() })
     }
 
     /// The directory that the agent runtime above this process was started in, if it says.
@@ -51,6 +56,7 @@ impl Here {
     }
 
     /// The checkout's folder name and a hash of where it is, so that no two checkouts share one.
+    /// A token that would not cover it puts its own prefix in front.
     pub(crate) fn default_name(&self) -> anyhow::Result<Name> {
         let workspace = xfer_checkout::describe(&self.dir);
         let machine =
@@ -63,7 +69,10 @@ impl Here {
         let folder = folder.trim_start_matches(|c: char| !c.is_ascii_alphanumeric());
         let folder =
             if folder.is_empty() { "agent" } else { &folder[..folder.len().min(FOLDER_BYTES)] };
-        Ok(format!("{folder}-{}", hex::encode(&hash[..3])).parse()?)
+        let name = format!("{folder}-{}", hex::encode(&hash[..3])).parse()?;
+        let token = Config::load(&self.home).ok().and_then(|config| config.token);
+        let scope = token.as_deref().and_then(auth::scope_of);
+        Ok(scope.map_or(name, |scope| scope.fit(name, DEFAULT_NAME_BYTES)))
     }
 
     /// The workspace as files describe it.

@@ -141,12 +141,15 @@ impl CallError {
             }
             _ if self.is_unknown_host() => "check the host's name, and your network",
             _ if self.mentions("UnknownIssuer") => "set XFER_CA_FILE to its certificate authority",
+            _ if self.mentions("CaUsedAsEndEntity") => return None,
             _ if self.is_wrong_protocol() => "check the address, and whether it takes https://",
             _ if !self.is_from_service() && !self.address.is_local() => {
                 "check that the hub is up, that your network reaches it, and whether it takes \
                  https://"
             }
-            Code::Unauthenticated => "set XFER_TOKEN to one from `xfer token add`",
+            Code::Unauthenticated => {
+                "set XFER_TOKEN to one from `xfer token add`, or `xfer join` with a new code"
+            }
             Code::Unimplemented => {
                 "upgrade it, or check that XFER_SENDER and XFER_RECEIVER are not swapped"
             }

@@ -33,8 +33,8 @@ impl Address {
             || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
     }
 
-    /// The value of the `:authority` header.
-    pub(crate) fn authority(&self) -> String {
+    /// `HOST:PORT`, as in the `:authority` header.
+    pub fn authority(&self) -> String {
         match self {
             Self::Unix(_) => "localhost".to_owned(),
             Self::Tcp { host, port, .. } if host.contains(':') => format!("[{host}]:{port}"),

@@ -97,6 +97,12 @@ pub fn explain(address: &Address, status: &Status) -> String {
     };
     if nothing_listens(status) {
         format!("nothing is listening at {address}")
+    } else if cause.to_string().contains("CaUsedAsEndEntity") {
+        format!(
+            "the certificate at {address} is marked as an authority's, as `openssl req -x509` does \
+             by default; make it again with `-addext basicConstraints=critical,CA:FALSE -addext \
+             subjectAltName=DNS:HOST` (for an address, IP:ADDRESS)"
+        )
     } else {
         format!("the connection to {address} failed: {cause}")
     }

@@ -31,6 +31,11 @@ impl Home {
         Ok(Self(dir))
     }
 
+    /// `dir` must be absolute.
+    pub fn at(dir: PathBuf) -> Self {
+        Self(dir)
+    }
+
     pub fn dir(&self) -> &Path {
         &self.0
     }

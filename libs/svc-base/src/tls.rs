@@ -29,11 +29,16 @@ pub(crate) fn certificates(
     Ok(found)
 }
 
+/// The certificates in a PEM file, without any key that is there too.
+pub fn read_certificates(file: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
+    certificates(&read(file)?, file)
+}
+
 /// Trusts the authorities in `ca_file` alone, or the system's without one.
 pub fn client_config(ca_file: Option<&Path>) -> anyhow::Result<ClientConfig> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(match ca_file {
-        Some(file) => certificates(&read(file)?, file)?,
+        Some(file) => read_certificates(file)?,
         None => rustls_native_certs::load_native_certs().certs,
     });
     Ok(ClientConfig::builder_with_provider(provider())

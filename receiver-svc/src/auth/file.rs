@@ -2,27 +2,22 @@
 
 use std::{
     fs::{self, File},
-    io,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
+    time::SystemTime,
 };
 
-use anyhow::{Context, anyhow, ensure};
-use sha2::{Digest, Sha256};
+use anyhow::{Context, anyhow, bail, ensure};
 use svc_base::home;
 use xfer_proto::Name;
 
-use super::Scope;
+use super::{
+    scope::Scope,
+    token::{Hash, generate, hash},
+};
 
-pub(super) type Hash = [u8; 32];
-
-/// Tokens are random and long, so a plain hash is enough.
-pub(super) fn hash(token: &str) -> Hash {
-    Sha256::digest(token).into()
-}
-
-pub(super) fn generate() -> io::Result<String> {
-    Ok(format!("xfer_{}", home::random_secret()?))
-}
+/// The inode, size and time of change of a file.
+pub(super) type Version = (u64, u64, SystemTime);
 
 pub struct Entry {
     pub label: Name,
@@ -62,20 +57,37 @@ impl TokenFile {
 
     /// Adds a token and returns it. Nothing can show it again.
     pub fn add(&self, label: Name, scope: &Scope) -> anyhow::Result<String> {
-        let token = generate()?;
+        let token = generate(scope)?;
         self.admit(label, &token, scope)?;
         Ok(token)
     }
 
-    pub(super) fn admit(&self, label: Name, token: &str, scope: &Scope) -> anyhow::Result<()> {
+    /// As [`Self::add`], but refuses names that another token covers, other than one for everyone.
+    pub fn invite(&self, label: Name, scope: &Scope) -> anyhow::Result<String> {
+        let token = generate(scope)?;
         self.edit(|lines| {
-            ensure!(
-                !lines.iter().any(|line| has_label(line, label)),
-                "a token labelled {label} exists; revoke it first, or choose another label"
-            );
-            lines.push(format!("{label} sha256:{} {scope}", hex::encode(hash(token))));
-            Ok(())
-        })
+            let mut others = lines.iter().filter_map(|line| Entry::parse(line)?.ok());
+            let clash = others.find(|other| {
+                other.label != label && !other.scope.is_everyone() && other.scope.overlaps(scope)
+            });
+            if let Some(Entry { label: owner, scope: theirs, .. }) = clash {
+                bail!("{scope} overlaps {theirs}, the names of {owner}; choose another label");
+            }
+            if !lines.contains(&invited(label)) {
+                lines.push(invited(label));
+            }
+            push_entry(lines, label, &token, scope)
+        })?;
+        Ok(token)
+    }
+
+    /// Whether `label` was ever invited, even if its token has been revoked since.
+    pub fn has_invited(&self, label: Name) -> bool {
+        self.read().is_ok_and(|text| text.lines().any(|line| line == invited(label)))
+    }
+
+    pub(super) fn admit(&self, label: Name, token: &str, scope: &Scope) -> anyhow::Result<()> {
+        self.edit(|lines| push_entry(lines, label, token, scope))
     }
 
     pub fn revoke(&self, label: Name) -> anyhow::Result<()> {
@@ -85,6 +97,12 @@ impl TokenFile {
             ensure!(lines.len() < before, "no token is labelled {label}; see `xfer token list`");
             Ok(())
         })
+    }
+
+    /// Changes whenever the file does, and costs far less than reading it.
+    pub(super) fn version(&self) -> Option<Version> {
+        let found = fs::metadata(&self.0).ok()?;
+        Some((found.ino(), found.len(), found.modified().ok()?))
     }
 
     pub(super) fn read(&self) -> anyhow::Result<String> {
@@ -116,6 +134,25 @@ impl TokenFile {
         let text: String = lines.iter().map(|line| format!("{line}\n")).collect();
         home::write_private(&self.0, text.as_bytes()).with_context(cannot_write)
     }
+}
+
+fn push_entry(
+    lines: &mut Vec<String>,
+    label: Name,
+    token: &str,
+    scope: &Scope,
+) -> anyhow::Result<()> {
+    ensure!(
+        !lines.iter().any(|line| has_label(line, label)),
+        "a token labelled {label} exists; revoke it first, or choose another label"
+    );
+    lines.push(format!("{label} sha256:{} {scope}", hex::encode(hash(token))));
+    Ok(())
+}
+
+/// A comment, which revoking leaves in the file.
+fn invited(label: Name) -> String {
+    format!("# invited {label}")
 }
 
 fn has_label(line: &str, label: Name) -> bool {

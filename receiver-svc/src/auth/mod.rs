@@ -2,6 +2,7 @@
 
 mod file;
 mod scope;
+mod token;
 
 use std::{
     collections::HashMap,
@@ -20,6 +21,7 @@ pub(crate) use self::scope::Pattern;
 pub use self::{
     file::{Entry, TokenFile},
     scope::Scope,
+    token::scope_of,
 };
 
 const REREAD_INTERVAL: Duration = Duration::from_secs(1);
@@ -39,8 +41,9 @@ pub(crate) struct Authority {
 
 #[derive(Default)]
 struct Loaded {
+    version: Option<file::Version>,
     text: String,
-    grants: HashMap<file::Hash, Arc<Grant>>,
+    grants: HashMap<token::Hash, Arc<Grant>>,
 }
 
 impl Authority {
@@ -57,11 +60,13 @@ impl Authority {
     }
 
     pub(crate) fn grant(&self, token: &str) -> Option<Arc<Grant>> {
-        let hash = file::hash(token);
+        let hash = token::hash(token);
         let find = || self.loaded().grants.get(&hash).cloned();
         // A token works from the moment that it is added.
         find().or_else(|| {
-            self.reread();
+            if self.file.version() != self.loaded().version {
+                self.reread();
+            }
             find()
         })
     }
@@ -79,6 +84,7 @@ impl Authority {
     /// A bad line grants nothing, and spoils no other. A file that is gone revokes every token.
     fn reread(&self) {
         let mut loaded = self.loaded();
+        loaded.version = self.file.version();
         let text = match self.file.read() {
             Ok(text) => text,
             Err(_) if matches!(self.file.path().try_exists(), Ok(false)) => String::new(),

@@ -14,6 +14,16 @@ pub(crate) enum Pattern {
     Exact(Name),
 }
 
+impl Pattern {
+    fn covers(&self, name: &Name) -> bool {
+        match self {
+            Self::Everyone => true,
+            Self::Prefix(prefix) => name.starts_with(prefix.as_str()),
+            Self::Exact(exact) => name == exact,
+        }
+    }
+}
+
 impl Scope {
     pub(crate) fn everyone() -> Self {
         Self(vec![Pattern::Everyone])
@@ -23,12 +33,35 @@ impl Scope {
         self.0.contains(&Pattern::Everyone)
     }
 
-    pub(crate) fn covers(&self, name: &Name) -> bool {
-        self.0.iter().any(|pattern| match pattern {
-            Pattern::Everyone => true,
-            Pattern::Prefix(prefix) => name.starts_with(prefix.as_str()),
-            Pattern::Exact(exact) => name == exact,
-        })
+    pub fn covers(&self, name: &Name) -> bool {
+        self.0.iter().any(|pattern| pattern.covers(name))
+    }
+
+    /// Whether some name is covered by both.
+    pub(super) fn overlaps(&self, other: &Self) -> bool {
+        let reaches = |ours: &Self, theirs: &Self| {
+            theirs.0.iter().any(|pattern| match pattern {
+                Pattern::Everyone => true,
+                Pattern::Prefix(name) | Pattern::Exact(name) => ours.covers(name),
+            })
+        };
+        reaches(self, other) || reaches(other, self)
+    }
+
+    /// `name` if it is covered. Otherwise `name` behind the first prefix, or else the first exact
+    /// name. Where the whole would be over `limit` bytes, the start of `name` is dropped.
+    pub fn fit(&self, name: Name, limit: usize) -> Name {
+        let prefixed = self.0.iter().find_map(|pattern| {
+            let Pattern::Prefix(prefix) = pattern else { return None };
+            let excess = (prefix.len() + name.len()).saturating_sub(limit);
+            format!("{prefix}{}", name.get(excess..)?).parse().ok()
+        });
+        match self.0[0] {
+            Pattern::Prefix(first) | Pattern::Exact(first) if !self.covers(&name) => {
+                prefixed.unwrap_or(first)
+            }
+            _ => name,
+        }
     }
 
     pub(crate) fn patterns(&self) -> &[Pattern] {
@@ -58,5 +91,38 @@ impl fmt::Display for Scope {
             Pattern::Exact(name) => name.to_string(),
         });
         f.write_str(&patterns.collect::<Vec<_>>().join(","))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn scope(text: &str) -> Scope {
+        text.parse().unwrap()
+    }
+
+    #[test]
+    fn a_name_is_changed_only_as_far_as_the_scope_needs() {
+        for (names, fitted) in [
+            ("*", "app-1a2b3c"),
+            ("ci,app-*", "app-1a2b3c"),
+            ("alice,alice-*", "alice-app-1a2b3c"),
+            ("a-long-team-*", "a-long-team-p-1a2b3c"),
+            ("ci,build", "ci"),
+        ] {
+            assert_eq!(scope(names).fit("app-1a2b3c".parse().unwrap(), 20).as_str(), fitted);
+        }
+    }
+
+    #[test]
+    fn scopes_overlap_where_one_name_fits_both() {
+        let alice = scope("alice,alice-*");
+        for other in ["alice", "al*", "alice-b-*", "ci,alice-ci", "*"] {
+            assert!(alice.overlaps(&scope(other)) && scope(other).overlaps(&alice), "{other}");
+        }
+        for other in ["al", "alice2,alice2-*", "alice.b", "bob-*"] {
+            assert!(!alice.overlaps(&scope(other)), "{other}");
+        }
     }
 }

@@ -76,11 +76,13 @@ impl EngineHandle {
             let poll = Arc::clone(&poll);
             let found =
                 self.call(poll.needs(), move |set| set.receive(&poll, is_first_look)).await?;
-            if !found.0.is_empty()
-                || Instant::now() >= deadline
-                || timeout_at(deadline, changes.changed()).await.is_err()
-            {
+            if !found.0.is_empty() || Instant::now() >= deadline {
                 return Ok(found);
+            }
+            // A waiting poll keeps nothing but its request.
+            drop(found);
+            if timeout_at(deadline, changes.changed()).await.is_err() {
+                return Ok((Vec::new(), Arc::default()));
             }
             is_first_look = false;
         }
@@ -106,6 +108,7 @@ impl EngineHandle {
             if has_news || Instant::now() >= deadline {
                 return Ok((statuses, arrivals));
             }
+            drop(statuses);
             drop(timeout_at(deadline, changes.changed()).await);
         }
     }

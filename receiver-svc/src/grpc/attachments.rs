@@ -1,9 +1,10 @@
 //! `Upload` and `ReadAttachment`. Neither has more than a chunk or two in memory.
 
-use std::{collections::VecDeque, mem};
+use std::{collections::VecDeque, mem, time::Duration};
 
 use futures_util::stream::BoxStream;
 use sha2::{Digest, Sha256};
+use svc_base::retry;
 use tonic::{Status, Streaming};
 use xfer_proto::{
     Invalid, limits,
@@ -19,6 +20,10 @@ use crate::{
     mailbox::{CHUNK_BYTES, CHUNK_TIMEOUT, Denial, Error},
 };
 
+/// How many uploads may run at once, and how long another waits for its turn.
+pub(super) const UPLOADS: usize = 32;
+const TURN_WAIT: Duration = Duration::from_secs(10);
+
 pub(super) type UploadEvents = BoxStream<'static, Result<UploadResponse, Status>>;
 pub(super) type Chunks = BoxStream<'static, Result<ReadAttachmentResponse, Status>>;
 
@@ -29,6 +34,9 @@ pub(super) fn upload(
 ) -> UploadEvents {
     let respond = |event| UploadResponse { event: Some(event) };
     Box::pin(async_stream::try_stream! {
+        let _turn = tokio::time::timeout(TURN_WAIT, handlers.uploads.acquire())
+            .await
+            .map_err(|_| retry::busy("too many uploads are running"))?;
         let mut parts = Parts { handlers: &handlers, caller: &caller, requests };
         let handoff = match parts.next().await? {
             Part::Handoff(handoff) => Ok(handoff),

@@ -15,7 +15,7 @@ impl MailboxService for Handlers {
 
     async fn subscribe(&self, request: Request<v1::SubscribeRequest>) -> Answer<subscribe::Events> {
         let (caller, request) = Caller::of(request)?;
-        subscribe::subscribe(self.clone(), caller, request).await.map(Response::new)
+        subscribe::subscribe(self.clone(), caller, request).await.map(svc_base::streaming_response)
     }
 
     async fn ack(&self, request: Request<v1::AckRequest>) -> Answer<v1::AckResponse> {

@@ -18,7 +18,8 @@ mod transfer;
 
 use std::sync::Arc;
 
-use svc_base::{Budget, Drain};
+use svc_base::Drain;
+use tokio::sync::Semaphore;
 use tonic::service::Routes;
 use xfer_proto::{
     limits,
@@ -36,7 +37,7 @@ struct Handlers {
     engine: EngineHandle,
     envelope_note: Arc<str>,
     suggestions: Arc<Suggestions>,
-    budget: Budget,
+    uploads: Arc<Semaphore>,
     drain: Drain,
 }
 
@@ -50,7 +51,7 @@ pub(crate) fn routes(
         engine,
         envelope_note,
         suggestions: Arc::default(),
-        budget: Budget::default(),
+        uploads: Arc::new(Semaphore::new(attachments::UPLOADS)),
         drain,
     };
     let transfers = transfer_service_server::TransferServiceServer::new(handlers.clone())

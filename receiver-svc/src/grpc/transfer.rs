@@ -1,7 +1,7 @@
 //! The `Transfer` handler: reads bursts, and answers them in order as they commit.
 
 use futures_util::{FutureExt, future::BoxFuture, stream::BoxStream};
-use svc_base::Bursts;
+use svc_base::{Burst, Inbound};
 use tokio::sync::mpsc;
 use tonic::{Request, Response, Status, Streaming};
 use xfer_proto::{
@@ -46,7 +46,8 @@ impl TransferService for Handlers {
         &self,
         request: Request<Streaming<TransferRequest>>,
     ) -> Result<Response<Self::TransferStream>, Status> {
-        let (caller, requests) = Caller::of(request)?;
+        let inbound = Inbound::of(&request);
+        let (caller, _) = Caller::of(request)?;
         let (submitted, mut unanswered) = mpsc::channel(BURSTS);
         let handlers = self.clone();
         let reading = tokio::spawn(async move {
@@ -54,7 +55,7 @@ impl TransferService for Handlers {
                 biased;
                 status = caller.interruption(&handlers.drain) => Err(status),
                 () = submitted.closed() => Ok(()),
-                read = handlers.read(&caller, Bursts::new(requests), &submitted) => read,
+                read = handlers.read(&caller, inbound, &submitted) => read,
             }
         });
         let handlers = self.clone();
@@ -73,24 +74,24 @@ impl Handlers {
     async fn read(
         &self,
         caller: &Caller,
-        mut bursts: Bursts,
+        inbound: Inbound,
         submitted: &mpsc::Sender<Submitted>,
     ) -> Result<(), Status> {
         let order = SendOrder::default();
         while let Ok(place) = submitted.reserve().await {
-            let mut valid = Vec::new();
-            let burst = bursts.next(|handoff| {
-                let (id, checked) = check_plain(caller, handoff);
-                (id, checked.map(|incoming| valid.push_mut(incoming).route.recipient))
+            let Some(Burst { messages, reservation }) = inbound.next().await? else { break };
+            let (mut requests, mut valid) = (Vec::new(), Vec::new());
+            // The handoffs before one that cannot be decoded are still answered.
+            let decoded = messages.into_iter().try_for_each(|message| {
+                let handoff = Burst::decode::<TransferRequest>(message)?.handoff;
+                let (id, checked) = check_plain(caller, handoff.unwrap_or_default());
+                requests
+                    .push((id, checked.map(|incoming| valid.push_mut(incoming).route.recipient)));
+                Ok::<_, Status>(())
             });
-            let Some(requests) = burst.await? else { break };
-            let sizes: Vec<_> =
-                valid.iter().map(|incoming| incoming.message_bytes() as usize).collect();
-            let memory = self.budget.take(sizes).await;
-            place.send(Submitted {
-                requests,
-                outcomes: self.engine.accept(&order, valid, memory).boxed(),
-            });
+            let outcomes = self.engine.accept(&order, valid, reservation).boxed();
+            place.send(Submitted { requests, outcomes });
+            decoded?;
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::{io, sync::Arc, time::Duration};
 use tokio::sync::{Semaphore, mpsc};
 
 use super::{
-    connection::{Closer, Connection, Peer},
+    connection::{Connection, ConnectionHandle, Peer},
     identity::Identity,
     listener::Listener,
 };
@@ -54,13 +54,13 @@ impl Acceptor {
 
     async fn greet(self, mut transport: Box<dyn Transport>, identity: Option<Arc<Identity>>) {
         let place = self.places.try_acquire_owned();
-        let (is_over_limit, closer) = (place.is_err(), Closer::default());
+        let (is_over_limit, handle) = (place.is_err(), ConnectionHandle::default());
         let Ok(place) = place.or_else(|_| self.over_limit.try_acquire_owned()) else { return };
         let greeting = async {
             if let Some(identity) = identity {
                 transport = Box::new(identity.current().accept(transport).await?);
             }
-            Connection::open(transport, Peer { is_over_limit, closer: closer.clone() }, place).await
+            Connection::open(transport, Peer { is_over_limit, handle: handle.clone() }, place).await
         };
         match tokio::time::timeout(GREETING_TIMEOUT, greeting).await {
             Ok(Ok(connection)) => drop(self.ready.send(connection).await),
@@ -69,7 +69,7 @@ impl Acceptor {
         }
         if is_over_limit {
             tokio::time::sleep(OVER_LIMIT_TIME).await;
-            closer.close();
+            handle.close();
         }
     }
 }

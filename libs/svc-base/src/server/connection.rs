@@ -5,7 +5,7 @@ use std::{
     pin::Pin,
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicUsize, Ordering},
     },
     task::{Context, Poll},
 };
@@ -34,23 +34,34 @@ pub(super) struct Connection {
 pub(super) struct Peer {
     /// It was accepted only to be told that there are too many connections.
     pub(super) is_over_limit: bool,
-    pub(super) closer: Closer,
+    pub(super) handle: ConnectionHandle,
 }
 
-/// Closes a connection from outside its task.
+/// Watches and closes a connection from outside its task.
 #[derive(Clone, Default)]
-pub(super) struct Closer(Arc<Closing>);
+pub(super) struct ConnectionHandle(Arc<Shared>);
 
 #[derive(Default)]
-struct Closing {
+struct Shared {
     is_closed: AtomicBool,
     task: AtomicWaker,
+    written: AtomicUsize,
 }
 
-impl Closer {
+impl ConnectionHandle {
     pub(super) fn close(&self) {
         self.0.is_closed.store(true, Ordering::Release);
         self.0.task.wake();
+    }
+
+    /// The bytes written so far.
+    pub(super) fn written(&self) -> usize {
+        self.0.written.load(Ordering::Relaxed)
+    }
+
+    fn count(&self, bytes: usize) -> usize {
+        self.0.written.fetch_add(bytes, Ordering::Relaxed);
+        bytes
     }
 
     fn check(&self, cx: &Context<'_>) -> io::Result<()> {
@@ -92,7 +103,7 @@ impl AsyncRead for Connection {
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        self.peer.closer.check(cx)?;
+        self.peer.handle.check(cx)?;
         if self.unread.is_empty() {
             Pin::new(&mut self.transport).poll_read(cx, buf)
         } else {
@@ -107,8 +118,8 @@ impl AsyncWrite for Connection {
         cx: &mut Context<'_>,
         buf: &[u8],
     ) -> Poll<io::Result<usize>> {
-        self.peer.closer.check(cx)?;
-        Pin::new(&mut self.transport).poll_write(cx, buf)
+        self.peer.handle.check(cx)?;
+        Pin::new(&mut self.transport).poll_write(cx, buf).map_ok(|n| self.peer.handle.count(n))
     }
 
     fn poll_write_vectored(
@@ -116,8 +127,10 @@ impl AsyncWrite for Connection {
         cx: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        self.peer.closer.check(cx)?;
-        Pin::new(&mut self.transport).poll_write_vectored(cx, bufs)
+        self.peer.handle.check(cx)?;
+        Pin::new(&mut self.transport)
+            .poll_write_vectored(cx, bufs)
+            .map_ok(|n| self.peer.handle.count(n))
     }
 
     fn is_write_vectored(&self) -> bool {

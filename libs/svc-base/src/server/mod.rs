@@ -1,8 +1,6 @@
 //! The listening side: sockets, TLS, limits on load, probes and logs.
 
 mod accept;
-mod budget;
-mod burst;
 mod connection;
 mod identity;
 mod listen;
@@ -13,10 +11,8 @@ mod ops;
 mod process;
 mod serve;
 
-pub use budget::{Budget, Reservation, Reservation as Share};
-pub use burst::Bursts;
 pub use listen::ListenArgs;
-pub use load::{Burst, Inbound, PREFIX_BYTES, put_prefix, streaming_response};
+pub use load::{Burst, Inbound, PREFIX_BYTES, Reservation, put_prefix, streaming_response};
 pub use logs::{HANDOFF_LOG, LogArgs};
 pub use ops::{Probe, RefusalCounter};
 pub use process::{run_service, run_until_drained};

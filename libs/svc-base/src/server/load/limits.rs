@@ -26,7 +26,7 @@ pub(super) const READ_AHEAD: usize = 8 * KIB;
 pub(super) const HELD_BACK_CALLS: usize = 256;
 
 /// The requests that handlers keep, such as the agents of subscriptions and waiting polls.
-pub(super) const KEPT_REQUESTS: usize = 512 * MIB;
+pub(super) const KEPT_REQUESTS: usize = 48 * MIB;
 /// Responses that have not been written to their connections.
 pub(super) const UNSENT_RESPONSES: usize = 96 * MIB;
 
@@ -36,9 +36,7 @@ pub(super) fn has_room(bytes: usize, used: usize, limit: usize) -> bool {
     bytes * 4 <= limit.saturating_sub(used)
 }
 
-/// How long a caller may take over `bytes` while others need the memory that it holds.
-pub(super) fn time_allowed(bytes: usize) -> Duration {
-    const GRACE: Duration = Duration::from_secs(5);
-    const BYTES_PER_SECOND: usize = 512 * KIB;
-    GRACE + Duration::from_secs((bytes / BYTES_PER_SECOND) as u64)
-}
+/// A caller that moves less than [`MIN_PROGRESS`] in this time has stalled. It loses the memory that
+/// it holds, but only if others need it.
+pub(super) const STALL_TIME: Duration = Duration::from_secs(5);
+pub(super) const MIN_PROGRESS: usize = 64 * KIB;

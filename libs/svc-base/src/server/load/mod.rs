@@ -25,6 +25,7 @@ pub use self::{
     inbound::Inbound,
     outbound::{PREFIX_BYTES, put_prefix, streaming_response},
     reader::Burst,
+    request_memory::Reservation,
 };
 use self::{
     request_memory::{Kept, RequestMemory},
@@ -71,5 +72,5 @@ async fn admit(State(load): State<Arc<Load>>, mut request: Request, next: Next) 
 
     let mut response = next.run(request).await;
     outbound::install_body(&mut response);
-    response.map(|body| load.responses.track(body, peer.closer, (place, kept)))
+    response.map(|body| load.responses.track(body, peer.handle, (place, kept)))
 }

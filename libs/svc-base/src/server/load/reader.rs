@@ -3,28 +3,30 @@
 //! HTTP/2 buffers what a caller sends whether or not the handler wants it. So this task watches the
 //! call even while its handler is busy, and counts it as held back once data piles up.
 
-use std::{future::pending, pin::pin, sync::Arc, time::Duration};
+use std::{future::pending, pin::pin, sync::Arc};
 
 use bytes::Bytes;
 use futures_util::FutureExt;
 use tokio::{
-    sync::{OwnedSemaphorePermit, mpsc, oneshot},
-    time::{Instant, sleep, timeout},
+    sync::{mpsc, oneshot},
+    time::{sleep, timeout},
 };
 use tonic::Status;
 
-use super::{frames::Frames, limits::*, outbound::PREFIX_BYTES, request_memory::RequestMemory};
+use super::{
+    frames::Frames,
+    limits::{BURST_BYTES, BURST_MESSAGES, MIN_PROGRESS, READ_AHEAD, SMALL_MESSAGE, STALL_TIME},
+    outbound::PREFIX_BYTES,
+    request_memory::{RequestMemory, Reservation},
+};
 use crate::retry;
-
-/// How often a caller that is too slow is checked for being in the way.
-const RECHECK: Duration = Duration::from_millis(500);
 
 /// Requests that arrived together: one large one, or up to [`Self::MESSAGES`] small ones.
 pub struct Burst {
     /// Each with its gRPC prefix.
     pub messages: Vec<Bytes>,
     /// Keep it for as long as the requests, or anything as large that is made from them.
-    pub reservation: OwnedSemaphorePermit,
+    pub reservation: Reservation,
 }
 
 impl Burst {
@@ -62,9 +64,9 @@ impl Reader {
         let memory = Arc::clone(&self.memory);
         // A caller that reads no answers stops its handler, and would be held back for ever.
         let in_the_way = async || {
-            sleep(time_allowed(0)).await;
+            sleep(STALL_TIME).await;
             while memory.held_back.available_permits() > 0 {
-                sleep(RECHECK).await;
+                sleep(STALL_TIME).await;
             }
         };
         while let Some(ask) = self.hold_back(asks.recv(), in_the_way()).await? {
@@ -100,7 +102,7 @@ impl Reader {
         Ok(Some(burst))
     }
 
-    async fn small_message(&mut self) -> Option<(Bytes, OwnedSemaphorePermit)> {
+    async fn small_message(&mut self) -> Option<(Bytes, Reservation)> {
         let size = self.frames.next_size().await.ok()?.filter(|&size| size <= SMALL_MESSAGE)?;
         let reservation = self.memory.try_reserve(size)?;
         Some((self.frames.message(size).await.ok()?, reservation))
@@ -108,15 +110,13 @@ impl Reader {
 
     /// Reads a message that has its memory. A slow caller keeps that only while nobody needs it.
     async fn read_reserved(&mut self, size: usize) -> Result<Bytes, Status> {
-        let started = Instant::now();
         loop {
-            if let Ok(message) = timeout(RECHECK, self.frames.message(size)).await {
+            let expected = self.frames.buffered() + MIN_PROGRESS;
+            if let Ok(message) = timeout(STALL_TIME, self.frames.message(size)).await {
                 return message;
             }
-            if started.elapsed() > time_allowed(self.frames.buffered())
-                && self.memory.is_exhausted(size)
-            {
-                return Err(retry::busy("this request came too slowly while others waited"));
+            if self.frames.buffered() < expected && self.memory.is_exhausted(size) {
+                return Err(retry::busy("this request stalled while others waited"));
             }
         }
     }

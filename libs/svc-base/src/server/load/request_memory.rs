@@ -9,8 +9,14 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tonic::Status;
 use xfer_proto::limits::RESPONSE_BYTES;
 
-use super::limits::{self, *};
+use super::limits::{
+    self, HELD_BACK_CALLS, KEPT_REQUESTS, LARGE_MESSAGES, MESSAGE_OVERHEAD, SMALL_MESSAGE,
+    SMALL_MESSAGES,
+};
 use crate::retry;
+
+/// Memory for requests, given back when dropped.
+pub type Reservation = OwnedSemaphorePermit;
 
 pub(super) struct RequestMemory {
     small: Arc<Semaphore>,
@@ -32,12 +38,12 @@ impl Default for RequestMemory {
 
 impl RequestMemory {
     /// Waits for room for a message of `size`. Callers are served in turn.
-    pub(super) async fn reserve(&self, size: usize) -> OwnedSemaphorePermit {
+    pub(super) async fn reserve(&self, size: usize) -> Reservation {
         let reserving = Arc::clone(self.pool(size)).acquire_many_owned(cost(size));
         reserving.await.expect("the semaphore is never closed")
     }
 
-    pub(super) fn try_reserve(&self, size: usize) -> Option<OwnedSemaphorePermit> {
+    pub(super) fn try_reserve(&self, size: usize) -> Option<Reservation> {
         Arc::clone(self.pool(size)).try_acquire_many_owned(cost(size)).ok()
     }
 

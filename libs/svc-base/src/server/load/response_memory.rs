@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeMap,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
 };
 
 use axum::body::Body;
@@ -11,8 +12,14 @@ use http_body::Frame;
 use http_body_util::BodyExt;
 use tokio::time::Instant;
 
-use super::{limits, outbound};
-use crate::{retry, server::connection::Closer};
+use super::{
+    limits::{self, MIN_PROGRESS, STALL_TIME},
+    outbound,
+};
+use crate::{retry, server::connection::ConnectionHandle};
+
+/// How often a full ledger is searched for callers that have stopped reading.
+const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
 pub(super) struct ResponseMemory(Mutex<Ledger>);
@@ -20,17 +27,25 @@ pub(super) struct ResponseMemory(Mutex<Ledger>);
 #[derive(Default)]
 struct Ledger {
     used: usize,
-    frames_seen: u64,
-    unsent: BTreeMap<Key, (usize, Closer)>,
+    unsent: BTreeMap<u64, Entry>,
+    last_key: u64,
+    next_sweep: Option<Instant>,
 }
 
-/// When a frame should have been read, and a number that makes the key unique.
-type Key = (Instant, u64);
+struct Entry {
+    bytes: usize,
+    connection: ConnectionHandle,
+    /// What the connection had written at the time `checked`.
+    written: usize,
+    checked: Instant,
+    /// Other calls may be keeping the connection busy, so progress does not count for ever.
+    checks_left: usize,
+}
 
 /// A frame that is in the ledger until HTTP/2 has written it and lets go of it.
 struct Unsent {
     data: Bytes,
-    key: Key,
+    key: u64,
     memory: Arc<ResponseMemory>,
 }
 
@@ -40,7 +55,7 @@ impl ResponseMemory {
     pub(super) fn track(
         self: &Arc<Self>,
         body: Body,
-        closer: Closer,
+        handle: ConnectionHandle,
         held: impl Send + 'static,
     ) -> Body {
         let memory = Arc::clone(self);
@@ -50,7 +65,7 @@ impl ResponseMemory {
                 Ok(data) => data,
                 Err(trailers) => return trailers,
             };
-            let Some(key) = memory.ledger().add(data.len(), &closer) else {
+            let Some(key) = memory.ledger().add(data.len(), &handle) else {
                 return outbound::trailers(&retry::busy(
                     "too many responses are waiting to be read",
                 ));
@@ -65,21 +80,57 @@ impl ResponseMemory {
 }
 
 impl Ledger {
-    /// Makes room, if need be, by closing the connections of callers that have stopped reading.
-    /// Nothing less takes a frame back from HTTP/2.
-    fn add(&mut self, bytes: usize, closer: &Closer) -> Option<Key> {
+    fn add(&mut self, bytes: usize, connection: &ConnectionHandle) -> Option<u64> {
         let now = Instant::now();
-        while !limits::has_room(bytes, self.used, limits::UNSENT_RESPONSES) {
-            let overdue = self.unsent.first_entry().filter(|entry| entry.key().0 < now)?;
-            let (freed, stalled) = overdue.remove();
-            self.used -= freed;
-            stalled.close();
+        if !self.has_room(bytes) && self.next_sweep.is_none_or(|next| now >= next) {
+            self.close_stalled(now);
+            self.next_sweep = Some(now + SWEEP_INTERVAL);
+        }
+        if !self.has_room(bytes) {
+            return None;
         }
         self.used += bytes;
-        self.frames_seen += 1;
-        let key = (now + limits::time_allowed(bytes), self.frames_seen);
-        self.unsent.insert(key, (bytes, closer.clone()));
-        Some(key)
+        self.last_key += 1;
+        let entry = Entry {
+            bytes,
+            connection: connection.clone(),
+            written: connection.written(),
+            checked: now,
+            checks_left: 1 + bytes / MIN_PROGRESS,
+        };
+        self.unsent.insert(self.last_key, entry);
+        Some(self.last_key)
+    }
+
+    fn has_room(&self, bytes: usize) -> bool {
+        limits::has_room(bytes, self.used, limits::UNSENT_RESPONSES)
+    }
+
+    /// Nothing less than closing its connection takes a frame back from HTTP/2.
+    fn close_stalled(&mut self, now: Instant) {
+        self.unsent.retain(|_, entry| {
+            let is_moving = entry.check_progress(now);
+            if !is_moving {
+                entry.connection.close();
+                self.used -= entry.bytes;
+            }
+            is_moving
+        });
+    }
+}
+
+impl Entry {
+    /// False if its caller has stalled. Otherwise starts the next period, if one has passed.
+    fn check_progress(&mut self, now: Instant) -> bool {
+        if now - self.checked < STALL_TIME {
+            return true;
+        }
+        let before = std::mem::replace(&mut self.written, self.connection.written());
+        if self.written - before < MIN_PROGRESS || self.checks_left == 0 {
+            return false;
+        }
+        (self.checked, self.checks_left) = (now, self.checks_left - 1);
+        true
     }
 }
 
@@ -92,7 +143,7 @@ impl AsRef<[u8]> for Unsent {
 impl Drop for Unsent {
     fn drop(&mut self) {
         let mut ledger = self.memory.ledger();
-        if let Some((bytes, _)) = ledger.unsent.remove(&self.key) {
+        if let Some(Entry { bytes, .. }) = ledger.unsent.remove(&self.key) {
             ledger.used -= bytes;
         }
     }
