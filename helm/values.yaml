@@ -31,12 +31,10 @@ tls:
   validityDays: 825
 
 auth:
-  # Scoped tokens, as the lines that `xfer token add --tokens FILE` writes. They
-  # hold only hashes, so they are safe in version control.
-  tokens: ""
   # A Secret with the whole tokens file under `tokens` and, for `helm test`, a
   # token that covers `*` under `owner-token`.
-  # Empty means that the chart makes an owner token, and keeps it.
+  # Empty means that the chart makes one, with an owner token. `helm/with-tokens`
+  # edits either.
   existingSecret: ""
 
 postgres:
@@ -48,6 +46,8 @@ postgres:
   # signed it.
   caSecret: ""
   caKey: ca.crt
+  # A Secret with tls.crt and tls.key, if the database asks for a client certificate.
+  clientCertSecret: ""
 
 # SQLite's volume. It outlives the release, since it holds undelivered mail.
 persistence:
@@ -87,11 +87,14 @@ receiver:
   replicas: null
   # A last paragraph for every envelope, such as a house rule.
   envelopeNote: ""
-  # For these five, null means receiver-svc's own default.
+  # For these seven, null means receiver-svc's own default.
   # How long a finished handoff keeps its document, such as 7d.
   retention: null
   # The most that SQLite may hold, such as 16GiB. Raise persistence.size with it.
   maxStoreBytes: null
+  # Each scoped token's share of the store, and of mailboxes.
+  maxTokenBytes: null
+  maxTokenMailboxes: null
   # The most unfinished mail in one mailbox.
   maxMailboxHandoffs: null
   maxMailboxBytes: null

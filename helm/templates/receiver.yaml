@@ -31,17 +31,17 @@ spec:
       containers:
         - name: receiver
           command: [receiver-svc]
+          {{- if not $postgres.existingSecret }}
+          workingDir: /data
+          {{- end }}
           args:
             {{- include "xfer.commonArgs" $receiver | nindent 12 }}
             - --tokens=/etc/xfer/auth/tokens
-            {{- if not $postgres.existingSecret }}
-            - --store=sqlite:/data/xfer.db
-            {{- end }}
             {{- with $own.envelopeNote }}
             {{- /* Kubernetes would expand $(XFER_STORE) in an argument, password and all. */}}
             - {{ printf "--envelope-note=%s" . | replace "$" "$$" | toJson }}
             {{- end }}
-            {{- range $key := list "retention" "maxStoreBytes" "maxMailboxHandoffs" "maxMailboxBytes" "maxReplyDepth" }}
+            {{- range $key := list "retention" "maxStoreBytes" "maxTokenBytes" "maxTokenMailboxes" "maxMailboxHandoffs" "maxMailboxBytes" "maxReplyDepth" }}
             {{- $value := index $own $key }}
             {{- if not (kindIs "invalid" $value) }}
             {{- /* Helm would print a million as 1e+06. */}}
@@ -61,7 +61,13 @@ spec:
             {{- if $postgres.caSecret }}
             - {name: PGSSLROOTCERT, value: /etc/xfer/postgres/ca.crt}
             {{- end }}
+            {{- if $postgres.clientCertSecret }}
+            - {name: PGSSLCERT, value: /etc/xfer/postgres-client/tls.crt}
+            - {name: PGSSLKEY, value: /etc/xfer/postgres-client/tls.key}
+            {{- end }}
             {{- else }}
+            {{- /* A variable, so that a backup by `kubectl exec` finds the store too. */}}
+            - {name: XFER_STORE, value: "sqlite:/data/xfer.db"}
             {{- /* The only writable folder, should SQLite spill a sort or a journal. */}}
             - {name: SQLITE_TMPDIR, value: /data}
             {{- end }}
@@ -76,8 +82,13 @@ spec:
             {{- end }}
             {{- if not $postgres.existingSecret }}
             - {name: data, mountPath: /data}
-            {{- else if $postgres.caSecret }}
+            {{- else }}
+            {{- if $postgres.caSecret }}
             - {name: postgres-ca, mountPath: /etc/xfer/postgres, readOnly: true}
+            {{- end }}
+            {{- if $postgres.clientCertSecret }}
+            - {name: postgres-client, mountPath: /etc/xfer/postgres-client, readOnly: true}
+            {{- end }}
             {{- end }}
       volumes:
         - name: auth
@@ -97,10 +108,18 @@ spec:
         - name: data
           persistentVolumeClaim:
             claimName: {{ .Values.persistence.existingClaim | default (printf "%s-data" (include "xfer.fullname" .)) }}
-        {{- else if $postgres.caSecret }}
+        {{- else }}
+        {{- if $postgres.caSecret }}
         - name: postgres-ca
           secret:
             secretName: {{ $postgres.caSecret }}
             items:
               - {key: {{ $postgres.caKey }}, path: ca.crt}
+        {{- end }}
+        {{- if $postgres.clientCertSecret }}
+        - name: postgres-client
+          secret:
+            secretName: {{ $postgres.clientCertSecret }}
+            defaultMode: 0440
+        {{- end }}
         {{- end }}

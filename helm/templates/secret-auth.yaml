@@ -1,25 +1,28 @@
-{{- if .Values.auth.existingSecret }}
 {{- if .Values.auth.tokens }}
-{{- fail "auth.tokens has no effect with auth.existingSecret. Put those lines under that Secret's `tokens` key." }}
+{{- fail "auth.tokens is no longer used, since a rollback would bring revoked tokens back. The release keeps the tokens that it has: pass --set auth.tokens=null, and edit them with helm/with-tokens." }}
 {{- end }}
-{{- else }}
-{{- /* Caught here, a bad line fails the upgrade, not the running receiver. It may be a token, so it is not shown. */}}
-{{- range $index, $line := splitList "\n" .Values.auth.tokens }}
-{{- if not (regexMatch `^(#.*|\S+\s+sha256:[0-9a-f]{64}\s+\S+)?$` (trim $line)) }}
-{{- fail (printf "auth.tokens, line %d: expected `LABEL sha256:HEX PATTERNS`, as `xfer token add --tokens FILE` writes it." (add1 $index)) }}
-{{- end }}
-{{- if regexMatch `^owner\s` (trim $line) }}
-{{- fail (printf "auth.tokens, line %d: the label `owner` belongs to the chart's own token. Choose another." (add1 $index)) }}
-{{- end }}
-{{- end }}
+{{- if not .Values.auth.existingSecret }}
 {{- $kept := lookup "v1" "Secret" .Release.Namespace (include "xfer.authSecret" .) }}
-{{- $owner := dig "data" "owner-token" "" $kept | b64dec | default (printf "xfer_%s" (randAlphaNum 43)) }}
+{{- $owner := dig "data" "owner-token" "" $kept | b64dec }}
+{{- /* Written only where it is missing, lacks the owner token, or is still part of a release. */}}
+{{- if not (and $owner (dig "metadata" "annotations" "helm.sh/hook" "" $kept)) }}
+{{- $tokens := dig "data" "tokens" "" $kept | b64dec }}
+{{- if not $owner }}
+{{- $owner = printf "xfer_%s" (randAlphaNum 43) }}
+{{- $tokens = printf "owner sha256:%s *\n%s" (sha256sum $owner) (regexReplaceAll `(?m)^owner\s.*\n?` $tokens "") }}
+{{- end }}
 apiVersion: v1
 kind: Secret
 metadata:
   {{- include "xfer.metadata" (list . "auth") | nindent 2 }}
+  annotations:
+    {{- /* A hook is no part of a revision, so a rollback cannot bring a revoked token back. */}}
+    helm.sh/hook: pre-install,pre-upgrade
+    {{- /* Or the upgrade that takes it out of the release would delete it. */}}
+    helm.sh/resource-policy: keep
 type: Opaque
 data:
   owner-token: {{ b64enc $owner }}
-  tokens: {{ printf "owner sha256:%s *\n%s" (sha256sum $owner) .Values.auth.tokens | b64enc }}
+  tokens: {{ b64enc $tokens }}
+{{- end }}
 {{- end }}

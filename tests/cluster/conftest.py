@@ -1,15 +1,12 @@
 import os
-import secrets
 import shutil
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import pytest
 from control_plane import control_plane
 from image import Image
-from node import Node
 from release import Release
-from tools import REPO, run
+from tools import REPO
 
 
 @pytest.fixture(scope="session")
@@ -38,20 +35,3 @@ def image(tmp_path_factory, binaries):
     built.buildah("rm", "--all")
     built.buildah("rmi", "--all")
     shutil.rmtree(folder)
-
-
-@pytest.fixture
-def node(release, image, tmp_path):
-    started = Node(release, image.rootfs, tmp_path)
-    yield started
-    started.close()
-
-
-@pytest.fixture
-def database():
-    """The URL of an empty database."""
-    server = os.environ["XFER_TEST_POSTGRES"]
-    name = f"xfer_chart_{secrets.token_hex(4)}"
-    run("psql", server, "--command", f"CREATE DATABASE {name}")
-    yield urlsplit(server)._replace(path=f"/{name}").geturl()
-    run("psql", server, "--command", f"DROP DATABASE {name} WITH (FORCE)")

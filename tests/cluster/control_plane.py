@@ -1,12 +1,16 @@
-"""A real Kubernetes control plane on loopback. It has no nodes, so pods stay Pending."""
+"""A real Kubernetes control plane on loopback. Until a node joins it, pods stay Pending."""
 
 import contextlib
 import json
 import os
 import secrets
-import subprocess
 
-from tools import CommandFailed, free_ports, run, wait_for
+from tools import CommandFailed, background, free_ports, run, wait_for
+
+CONTROLLERS = (
+    "deployment,replicaset,statefulset,serviceaccount,garbagecollector,"
+    "endpointslice,persistentvolume-binder"
+)
 
 
 @contextlib.contextmanager
@@ -23,12 +27,7 @@ def control_plane(folder):
     with contextlib.ExitStack() as stack:
 
         def start(program, *args):
-            log = stack.enter_context((folder / f"{program}.log").open("w"))
-            process = subprocess.Popen(
-                [program, *args], cwd=folder, env=env, stdout=log, stderr=log
-            )
-            stack.enter_context(process)
-            stack.callback(process.kill)
+            stack.enter_context(background(folder, program, *args, env=env))
 
         start(
             "etcd",
@@ -37,6 +36,7 @@ def control_plane(folder):
             f"--listen-peer-urls={peer}",
             f"--initial-advertise-peer-urls={peer}",
             f"--initial-cluster=default={peer}",
+            "--unsafe-no-fsync",
         )
         start(
             "kube-apiserver",
@@ -51,15 +51,14 @@ def control_plane(folder):
             "--service-account-signing-key-file=accounts.key",
             "--service-account-issuer=https://cluster.test",
             "--service-cluster-ip-range=10.96.0.0/16",
+            "--kubelet-preferred-address-types=Hostname",
+            # No controller here would lift a new node's taint.
+            "--disable-admission-plugins=TaintNodesByCondition",
         )
         wait_for(f"kube-apiserver (logs in {folder})", lambda: is_ready(env))
-        start(
-            "kube-controller-manager",
-            f"--kubeconfig={kubeconfig}",
-            "--secure-port=0",
-            "--leader-elect=false",
-            "--controllers=deployment,replicaset,statefulset,serviceaccount,garbagecollector",
-        )
+        common = (f"--kubeconfig={kubeconfig}", "--secure-port=0", "--leader-elect=false")
+        start("kube-controller-manager", *common, f"--controllers={CONTROLLERS}")
+        start("kube-scheduler", *common)
         yield env
 
 

@@ -4,7 +4,7 @@ import base64
 import json
 import secrets
 
-from tools import REPO, run, wait_for
+from tools import REPO, VERSION, run, wait_for
 
 
 class Release:
@@ -20,12 +20,18 @@ class Release:
     def helm(self, *args, stdin=""):
         return run("helm", "-n", self.namespace, *args, stdin=stdin, env=self.env)
 
-    def install(self, **values):
-        return self.helm("install", "xfer", REPO / "helm", "--values=-", stdin=json.dumps(values))
+    def install(self, *flags, **values):
+        command = ("install", "xfer", REPO / "helm", "--values=-", *flags)
+        return self.helm(*command, stdin=json.dumps(values))
 
     def upgrade(self, *flags, **values):
         command = ("upgrade", "xfer", REPO / "helm", "--reuse-values", "--values=-", *flags)
         return self.helm(*command, stdin=json.dumps(values))
+
+    def with_tokens(self, *command):
+        """Runs a command on the release's tokens file."""
+        env = self.env | {"NAMESPACE": self.namespace}
+        return run(REPO / "helm/with-tokens", *command, env=env).strip()
 
     def create(self, kind, metadata, api="v1", **fields):
         manifest = {"apiVersion": api, "kind": kind, "metadata": metadata, **fields}
@@ -52,7 +58,7 @@ class Release:
         """The pods that these labels select."""
         return self.list("pods", ",".join(f"{key}={value}" for key, value in selector.items()))
 
-    def pods(self, component, count, image="xfer:0.1.0"):
+    def pods(self, component, count, image=f"xfer:{VERSION}"):
         """Waits for the pods, since Helm succeeds even when Pod Security refuses every one."""
 
         def created():

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+from tools import VERSION
 
 
 @pytest.fixture(scope="module")
@@ -17,7 +18,7 @@ def execute(image, container, *command):
 
 @pytest.mark.parametrize("program", ["xfer", "sender-svc", "receiver-svc"])
 def test_the_program_runs(image, container, program):
-    assert execute(image, container, program, "--version").split() == [program, "0.1.0"]
+    assert execute(image, container, program, "--version").split() == [program, VERSION]
 
 
 def test_the_default_user_is_not_root_and_can_write_its_state(image, container):

@@ -77,9 +77,7 @@ def test_the_volume_outlives_the_release_and_is_used_again(release):
     [
         ({"receiver": {"replicas": 2}}, "only one receiver can open. Set postgres.existingSecret"),
         ({"receiver": {"replica": 2}}, "'replica' not allowed"),
-        ({"auth": {"tokens": "# team\nci not-a-hash ci"}}, "line 2: expected `LABEL sha256:HEX"),
-        ({"auth": {"tokens": f"owner sha256:{'0' * 64} *"}}, "belongs to the chart's own token"),
-        ({"auth": {"tokens": "# team", "existingSecret": "mine"}}, "has no effect"),
+        ({"auth": {"tokens": "# team"}}, "auth.tokens is no longer used"),
     ],
 )
 def test_bad_values_are_refused_with_the_reason(release, values, reason):

@@ -88,3 +88,19 @@ def test_pod_settings_reach_the_pods(release):
         assert "--drain-timeout=40s" in container["args"]
         assert container["lifecycle"] == {"preStop": {"sleep": {"seconds": 2}}}
         assert pod["spec"]["terminationGracePeriodSeconds"] > 42
+
+
+def test_the_databases_certificates_are_where_the_variables_say(release):
+    secrets = {"caSecret": "database-ca", "clientCertSecret": "database-client"}
+    release.install(postgres={"existingSecret": "database", **secrets})
+
+    spec = release.pods("receiver", 2)[0]["spec"]
+    (container,) = spec["containers"]
+    volumes = {each["name"]: each["secret"]["secretName"] for each in spec["volumes"]}
+    folders = {each["mountPath"]: volumes[each["name"]] for each in container["volumeMounts"]}
+    paths = {each["name"]: each["value"].rsplit("/", 1) for each in container["env"][1:]}
+    assert {name: (folders[folder], key) for name, (folder, key) in paths.items()} == {
+        "PGSSLROOTCERT": ("database-ca", "ca.crt"),
+        "PGSSLCERT": ("database-client", "tls.crt"),
+        "PGSSLKEY": ("database-client", "tls.key"),
+    }

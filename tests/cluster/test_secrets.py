@@ -1,9 +1,11 @@
 """When the generated Secrets change, and when they must not."""
 
 import hashlib
+import json
 from datetime import UTC, datetime, timedelta
 
-from tools import run
+import pytest
+from tools import REPO, CommandFailed, run
 
 
 def x509(certificate, *args):
@@ -42,21 +44,79 @@ def test_an_upgrade_renews_the_certificate_in_the_second_half_of_its_life(releas
     assert renewed["ca.crt"] == first["ca.crt"]
 
 
-def test_deleting_a_secret_rotates_it_and_keeps_the_scoped_tokens(release, tmp_path):
-    scoped = f"ci sha256:{'a' * 64} ci\n"
-    release.install(auth={"tokens": scoped})
-    old_owner, old_tls = release.secret("xfer-auth")["owner-token"], release.secret("xfer-tls")
+def test_deleting_the_authority_replaces_it_and_the_certificate(release, tmp_path):
+    release.install()
+    old = release.secret("xfer-tls")
 
-    release.kubectl("delete", "secret", "xfer-auth", "xfer-ca")
+    release.kubectl("delete", "secret", "xfer-ca")
     release.upgrade()
 
-    auth, tls = release.secret("xfer-auth"), release.secret("xfer-tls")
-    assert auth["owner-token"] != old_owner
-    digest = hashlib.sha256(auth["owner-token"].encode()).hexdigest()
-    assert auth["tokens"] == f"owner sha256:{digest} *\n{scoped}"
-    assert tls["ca.crt"] != old_tls["ca.crt"]
+    tls = release.secret("xfer-tls")
+    assert tls["ca.crt"] != old["ca.crt"]
     (tmp_path / "ca.crt").write_text(tls["ca.crt"])
     assert "OK" in run("openssl", "verify", "-CAfile", tmp_path / "ca.crt", stdin=tls["tls.crt"])
+
+
+def digest(token):
+    return hashlib.sha256(token.encode()).hexdigest()
+
+
+def test_no_rollback_or_upgrade_changes_the_tokens(release, binaries):
+    release.install()
+    release.with_tokens(binaries / "xfer", "token", "add", "ci", "--names=ci")
+    release.upgrade()
+    kept = release.with_tokens(binaries / "xfer", "token", "add", "alice", "--names=alice")
+    release.with_tokens(binaries / "xfer", "token", "revoke", "ci")
+    auth = release.secret("xfer-auth")
+    assert digest(kept) in auth["tokens"]
+    assert "\nci " not in auth["tokens"]
+
+    for revision in ("2", "1"):
+        release.helm("rollback", "xfer", revision)
+        assert release.secret("xfer-auth") == auth
+    release.upgrade()
+    assert release.secret("xfer-auth") == auth
+
+
+def test_an_edit_that_races_with_another_is_refused(release, binaries):
+    release.install()
+    other = f"{REPO}/helm/with-tokens {binaries}/xfer token add first --names=first"
+    racing = f'{other} && {binaries}/xfer token add second --names=second "$@"'
+
+    with pytest.raises(CommandFailed, match="has been modified") as refusal:
+        release.with_tokens("sh", "-c", racing, "sh")
+
+    assert "xfer_" not in str(refusal.value)
+    labels = [line.split()[0] for line in release.secret("xfer-auth")["tokens"].splitlines()]
+    assert labels == ["owner", "first"]
+
+
+def test_removing_the_owner_token_replaces_it_for_good_and_keeps_the_others(release, binaries):
+    release.install()
+    scoped = release.with_tokens(binaries / "xfer", "token", "add", "ci", "--names=ci")
+    old = release.secret("xfer-auth")["owner-token"]
+
+    release.kubectl("patch", "secret/xfer-auth", '--patch={"data": {"owner-token": null}}')
+    release.upgrade()
+    release.helm("rollback", "xfer", "1")
+
+    auth = release.secret("xfer-auth")
+    assert digest(old) not in auth["tokens"]
+    assert digest(auth["owner-token"]) in auth["tokens"]
+    assert digest(scoped) in auth["tokens"]
+
+
+def test_an_upgrade_keeps_the_tokens_of_a_chart_that_managed_them(release, tmp_path):
+    data = {"owner-token": "old", "tokens": f"owner sha256:{digest('old')} *\nci sha256:aa ci\n"}
+    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "xfer-auth"}}
+    (tmp_path / "templates").mkdir()
+    (tmp_path / "templates/auth.yaml").write_text(json.dumps(secret | {"stringData": data}))
+    (tmp_path / "Chart.yaml").write_text("{apiVersion: v2, name: xfer, version: 0.1.0}")
+    release.helm("install", "xfer", tmp_path)
+
+    for _ in range(2):
+        release.helm("upgrade", "xfer", REPO / "helm")
+        assert release.secret("xfer-auth") == data
 
 
 def test_existing_secrets_and_claim_replace_the_generated_ones(release):
