@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::{bail, ensure};
-use rustix::fs::StatVfs;
+use rustix::{fs::StatVfs, process::geteuid};
 use svc_base::home;
 
 use crate::mailbox::{Room, StoreError};
@@ -48,6 +48,19 @@ fn length(path: &Path) -> Option<u64> {
 impl Disk {
     /// Takes the lock, and creates the store's file if there is none.
     pub(super) fn claim(path: &Path, max_bytes: u64) -> anyhow::Result<Self> {
+        Self::lock_and_create(path, max_bytes).map_err(|error| match error.downcast_ref() {
+            Some::<&io::Error>(cause) if cause.kind() == io::ErrorKind::PermissionDenied => {
+                let (user, folder) = (geteuid().as_raw(), path.parent().unwrap_or(path).display());
+                error.context(format!(
+                    "user {user} must own {folder} and the store's files in it; give them to it with \
+                     chown, or in Kubernetes use a volume that takes the pod's fsGroup"
+                ))
+            }
+            _ => error,
+        })
+    }
+
+    fn lock_and_create(path: &Path, max_bytes: u64) -> anyhow::Result<Self> {
         home::create_parent(path)?;
         let store = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         let lock = open_private(&beside(&store, ".lock"))?;
