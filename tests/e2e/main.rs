@@ -26,6 +26,7 @@ mod acks;
 mod checkouts;
 mod commands;
 mod conversation;
+mod database;
 mod delivery;
 mod durability;
 mod faults;

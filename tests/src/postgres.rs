@@ -45,6 +45,24 @@ impl Postgres {
 
     /// A server of its own, on loopback. `prepare` may put files in its folder.
     pub fn start(settings: &[&str], prepare: impl FnOnce(&Path)) -> Self {
+        let mut postgres = Self::without_data(settings, prepare);
+        let options = ["-D", "data", "-U", "xfer", "-A", "trust", "-E", "UTF8", "--no-sync"];
+        postgres.command(Self::tool("initdb")).args(options).run().ok();
+        postgres.launch();
+        postgres
+    }
+
+    /// A second server, which follows this one and takes only reads.
+    pub fn standby(&self) -> Self {
+        let mut standby = Self::without_data(&[], |_| {});
+        let options = ["-D", "data", "--write-recovery-conf", "--checkpoint=fast", "--no-sync"];
+        let mut copy = standby.command(Self::tool("pg_basebackup"));
+        copy.args(options).args(["-d", &self.url()]).run().ok();
+        standby.launch();
+        standby
+    }
+
+    fn without_data(settings: &[&str], prepare: impl FnOnce(&Path)) -> Self {
         let dir = scratch();
         prepare(dir.path());
         if geteuid().is_root() {
@@ -54,15 +72,15 @@ impl Postgres {
                 .for_each(|path| chown(path, Some(NOBODY), None).unwrap());
         }
         let settings = settings.iter().map(|setting| format!("--{setting}")).collect();
-        let mut postgres = Self { server: None, settings, port: free_port(), dir };
-        let options = ["-D", "data", "-U", "xfer", "-A", "trust", "-E", "UTF8", "--no-sync"];
-        postgres.command("initdb").args(options).run().ok();
-        postgres.launch();
-        postgres
+        Self { server: None, settings, port: free_port(), dir }
     }
 
     pub fn url(&self) -> String {
         format!("postgres://xfer@localhost:{}/postgres", self.port)
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.dir.path().join(name)
     }
 
     pub fn process(&self) -> &Process {
@@ -75,8 +93,7 @@ impl Postgres {
         Command::new(PathBuf::from(bin.trim()).join(name))
     }
 
-    fn command(&self, name: &str) -> Command {
-        let mut command = Self::tool(name);
+    fn command(&self, mut command: Command) -> Command {
         command.env_clear().current_dir(self.dir.path());
         if geteuid().is_root() {
             command.uid(NOBODY).gid(NOBODY);
@@ -85,10 +102,21 @@ impl Postgres {
     }
 
     pub fn launch(&mut self) {
-        let mut command = self.command("postgres");
+        self.launch_with(Self::tool("postgres"));
+    }
+
+    /// `wrapper` is a program and its arguments, to which the server's command is added.
+    pub fn launch_under(&mut self, wrapper: &[&str]) {
+        let mut command = Command::new(wrapper[0]);
+        command.args(&wrapper[1..]).arg(Self::tool("postgres").get_program());
+        self.launch_with(command);
+    }
+
+    fn launch_with(&mut self, command: Command) {
+        let mut command = self.command(command);
         command.args(["-D", "data", "-k", "", "-h", "127.0.0.1", "-p", &self.port.to_string()]);
         let server = self.server.insert(command.args(&self.settings).start());
-        server.stderr_with("ready to accept connections");
+        server.stderr_with("ready to accept");
     }
 
     /// Ends every server process at once, with no checkpoint, so that the next start must recover.

@@ -208,7 +208,11 @@ impl Worker {
         self.shared.metrics.subscribers.set(self.streams.count() as i64);
     }
 
-    pub(super) fn report(&self, outcome: Result<(), &StoreError>) {
+    pub(super) fn report(&mut self, outcome: Result<(), &StoreError>) {
+        let outcome = match outcome {
+            Ok(()) if self.writer.is_stalled() => Err(&StoreError::DiskFull),
+            outcome => outcome,
+        };
         let was_healthy = self.shared.is_healthy.swap(outcome.is_ok(), Ordering::Relaxed);
         match outcome {
             Ok(()) if !was_healthy => tracing::info!("the store works again"),

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     clock::{Clock, Now, SteadyTime},
-    mailbox::{Changes, Mailbox, MailboxChange, ReplicaId, Role, Transaction},
+    mailbox::{Changes, Mailbox, MailboxChange, ReplicaId, Role, Room, Transaction},
     moment::Moment,
 };
 
@@ -71,6 +71,12 @@ impl Writer {
     /// Whether other replicas may write too.
     pub(crate) fn is_shared(&self) -> bool {
         self.is_shared
+    }
+
+    /// Whether a shared store's disk is full. It has no reserve, as SQLite has, so even deliveries
+    /// and acks may fail while transactions that write nothing go through.
+    pub(crate) fn is_stalled(&mut self) -> bool {
+        self.is_shared && matches!(self.tables.session.room(), Ok(Room::DiskFull))
     }
 
     /// Runs `rules` in a transaction, then saves and syncs the changes that they made.

@@ -6,10 +6,11 @@
 use std::{future::poll_fn, sync::Arc};
 
 use svc_base::retry::Backoff;
+use tokio::time::{sleep, timeout};
 use tokio_postgres::AsyncMessage;
 use xfer_proto::Name;
 
-use super::Server;
+use super::{Server, link::ANSWER_TIMEOUT};
 use crate::{mailbox::ReplicaId, store::session::Result};
 
 /// Each payload is the replica's id, a space and a mailbox's name.
@@ -51,9 +52,16 @@ impl Announcements {
             }
             Ok(())
         };
+        // Asked again and again, since a server that has frozen or been replaced says nothing.
+        let asking = async {
+            loop {
+                timeout(ANSWER_TIMEOUT, client.batch_execute("LISTEN xfer")).await??;
+                sleep(ANSWER_TIMEOUT).await;
+            }
+        };
         tokio::select! {
-            heard = hearing => heard,
-            Err(error) = client.batch_execute("LISTEN xfer") => Err(error.into()),
+            ended = hearing => ended,
+            ended = asking => ended,
         }
     }
 }

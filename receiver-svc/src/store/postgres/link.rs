@@ -1,13 +1,16 @@
-//! One live connection to PostgreSQL, with its prepared statements.
+//! One live connection to PostgreSQL: its prepared statements, and those that wait to be sent.
+
+use std::{mem, time::Duration};
 
 use foldhash::HashMap;
-use tokio_postgres::{
-    Client, Row, Statement,
-    types::{ToSql, Type},
-};
+use futures_util::future::{join, join_all, poll_immediate};
+use tokio_postgres::{Client, Row, Statement};
 
-use super::Server;
+use super::{Server, values::Param};
 use crate::store::session::Result;
+
+/// How long the server may take to answer. Above the time for which a frozen replica keeps a lock.
+pub(super) const ANSWER_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// Every query has an index made for it. Left to its statistics, the planner would choose a scan
 /// while a table is new and small, and keep that plan as the table grows.
@@ -31,6 +34,8 @@ const STATEMENTS: usize = 256;
 pub(super) struct Link {
     client: Client,
     statements: HashMap<String, Statement>,
+    /// Sent ahead of the next statement whose answer is needed, in the same round trip.
+    put_off: Vec<(Statement, Vec<Param>)>,
     driver: tokio::task::JoinHandle<std::result::Result<(), tokio_postgres::Error>>,
 }
 
@@ -38,35 +43,66 @@ impl Link {
     pub(super) async fn connect(server: &Server) -> Result<Self> {
         let (client, connection) = server.connect().await?;
         let driver = tokio::spawn(connection);
-        let link = Self { client, statements: HashMap::default(), driver };
-        link.script(SETTINGS).await?;
+        let mut link = Self { client, statements: HashMap::default(), put_off: Vec::new(), driver };
+        // The server would otherwise go on with a statement that has been given up on.
+        let settings = format!("{SETTINGS} SET statement_timeout = {}", ANSWER_TIMEOUT.as_millis());
+        tokio::time::timeout(ANSWER_TIMEOUT, link.script(&settings)).await??;
         Ok(link)
     }
 
-    pub(super) fn is_closed(&self) -> bool {
-        self.client.is_closed()
+    pub(super) async fn put_off(&mut self, sql: &str, params: Vec<Param>) -> Result<()> {
+        let statement = self.prepare(sql, &params).await?;
+        self.put_off.push((statement, params));
+        Ok(())
     }
 
-    pub(super) async fn script(&self, sql: &str) -> Result<()> {
-        Ok(self.client.batch_execute(sql).await?)
+    pub(super) async fn query(&mut self, sql: &str, params: &[Param]) -> Result<Vec<Row>> {
+        let statement = self.prepare(sql, params).await?;
+        let params: Vec<_> = params.iter().map(|param| param as _).collect();
+        self.send(async |client| client.query(&statement, &params).await).await
     }
 
-    pub(super) async fn query<T: ToSql + Sync>(
+    pub(super) async fn script(&mut self, sql: &str) -> Result<()> {
+        self.send(async |client| client.batch_execute(sql).await).await
+    }
+
+    pub(super) async fn rollback(&mut self) -> Result<()> {
+        self.put_off.clear();
+        self.script("ROLLBACK").await
+    }
+
+    /// Sends what was put off and then `last`, and returns the first failure. After one, the server
+    /// refuses the rest of the transaction, and silently turns its COMMIT into a rollback.
+    async fn send<T>(
         &mut self,
-        sql: &str,
-        params: &[T],
-        type_of: impl Fn(&T) -> Type,
-    ) -> Result<Vec<Row>> {
-        if !self.statements.contains_key(sql) {
-            if self.statements.len() >= STATEMENTS {
-                self.statements.clear();
+        last: impl AsyncFnOnce(&Client) -> std::result::Result<T, tokio_postgres::Error>,
+    ) -> Result<T> {
+        let (put_off, client) = (mem::take(&mut self.put_off), &self.client);
+        let mut earlier = Vec::with_capacity(put_off.len());
+        for (statement, params) in &put_off {
+            let mut request = Box::pin(client.execute_raw(statement, params));
+            // One poll sends it. A combinator would not promise to poll them all, or in order.
+            match poll_immediate(&mut request).await {
+                Some(outcome) => outcome.map(drop)?,
+                None => earlier.push(request),
             }
-            let types: Vec<Type> = params.iter().map(type_of).collect();
-            let statement = self.client.prepare_typed(&sql.replace('?', "$"), &types).await?;
-            self.statements.insert(sql.to_owned(), statement);
         }
-        let params: Vec<&(dyn ToSql + Sync)> = params.iter().map(|param| param as _).collect();
-        Ok(self.client.query(&self.statements[sql], &params).await?)
+        let (earlier, last) = join(join_all(earlier), last(client)).await;
+        earlier.into_iter().try_for_each(|outcome| outcome.map(drop))?;
+        Ok(last?)
+    }
+
+    async fn prepare(&mut self, sql: &str, params: &[Param]) -> Result<Statement> {
+        if let Some(statement) = self.statements.get(sql) {
+            return Ok(statement.clone());
+        }
+        if self.statements.len() >= STATEMENTS {
+            self.statements.clear();
+        }
+        let types: Vec<_> = params.iter().map(|param| param.kind.clone()).collect();
+        let statement = self.client.prepare_typed(&sql.replace('?', "$"), &types).await?;
+        self.statements.insert(sql.to_owned(), statement.clone());
+        Ok(statement)
     }
 }
 

@@ -1,93 +1,165 @@
-//! Reads a `postgres://` URL and connects to it, with verified TLS.
+//! Finds the server that takes writes, among the hosts of a URL and the addresses of each.
 
-use std::{env, path::PathBuf, time::Duration};
+use std::{net::IpAddr, time::Duration};
 
-use anyhow::{Context, bail};
-use svc_base::{Address, tls};
-use tokio_postgres::{
-    Client, Config, Socket,
-    config::{Host, SslMode},
-    tls::MakeTlsConnect,
+use anyhow::{Context, anyhow};
+use futures_util::{StreamExt, stream::FuturesUnordered};
+use tokio::{
+    net::lookup_host,
+    time::{sleep, timeout},
 };
+use tokio_postgres::{Client, Config, Socket, config::SslMode, tls::MakeTlsConnect};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::{
+    options,
+    tls::Tls,
+    url::{self, Host},
+};
 use crate::{mailbox::StoreError, store::session::Result};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-const KEEPALIVE: Duration = Duration::from_secs(10);
+/// How long each host or address has to itself, before the next one is tried beside it.
+const HEAD_START: Duration = Duration::from_millis(250);
 
-pub(super) type Connection =
+type Connection =
     tokio_postgres::Connection<Socket, <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream>;
+type Connected = (Client, Connection);
 
 pub(crate) struct Server {
+    hosts: Vec<Host>,
+    /// Names no host.
     config: Config,
-    ca_file: Option<PathBuf>,
+    tls: Tls,
+    connect_timeout: Duration,
 }
 
 impl Server {
     /// Errors leave the URL out, since it may hold a password.
     pub(in crate::store) fn parse(url: &str) -> anyhow::Result<Self> {
-        // tokio-postgres knows neither of these two options as libpq spells them.
-        let (base, query) = url.split_once('?').unwrap_or((url, ""));
-        let (mut mode, mut ca_file, mut rest) = (None, env::var_os("PGSSLROOTCERT"), Vec::new());
-        for option in query.split('&') {
-            match url::form_urlencoded::parse(option.as_bytes()).next() {
-                Some((key, value)) if key == "sslmode" => mode = Some(value),
-                Some((key, value)) if key == "sslrootcert" => ca_file = Some((*value).into()),
-                _ => rest.push(option),
-            }
-        }
-        let config = format!("{base}?{}", rest.join("&")).parse::<Config>().ok();
-        let mut config = config.context("the store's PostgreSQL URL is not valid")?;
-
-        let is_local = config.get_hostaddrs().iter().all(|ip| ip.is_loopback())
-            && config.get_hosts().iter().all(|host| match host {
-                Host::Tcp(host) => Address::is_loopback(host),
-                Host::Unix(_) => true,
-            });
-        // TLS that is not verified is never used: each mode that asks for TLS gets `verify-full`.
-        config.ssl_mode(match mode.as_deref() {
-            Some("disable") => SslMode::Disable,
-            None | Some("allow" | "prefer") if is_local => SslMode::Disable,
-            None | Some("allow" | "prefer" | "require" | "verify-ca" | "verify-full") => {
-                SslMode::Require
-            }
-            Some(_) => bail!("the store's sslmode must be verify-full or disable"),
-        });
-        if let (None, Ok(password)) = (config.get_password(), env::var("PGPASSWORD")) {
-            config.password(password);
-        }
-        config
-            .application_name("xfer")
-            .keepalives_idle(KEEPALIVE)
-            .keepalives_interval(KEEPALIVE / 2);
-        let ca_file =
-            ca_file.filter(|file| file != "system" && !file.is_empty()).map(PathBuf::from);
-        Ok(Self { config, ca_file })
+        let (hosts, mut options) = url::parse(url)?;
+        options::add_defaults(&mut options);
+        let tls = Tls::take(&mut options)?;
+        let connect_timeout = options::take_connect_timeout(&mut options)?;
+        Ok(Self { hosts, config: options::driver_config(&options)?, tls, connect_timeout })
     }
 
-    pub(super) async fn connect(&self) -> Result<(Client, Connection)> {
-        let tls = tls::client_config(self.ca_file.as_deref())
-            .map_err(|error| StoreError::Unavailable(format!("{error:#}")))?;
-        let connecting = self.config.connect(MakeRustlsConnect::new(tls));
-        Ok(tokio::time::timeout(CONNECT_TIMEOUT, connecting).await??)
+    pub(super) async fn connect(&self) -> Result<Connected> {
+        let connected = match self.tls.client_config().map(MakeRustlsConnect::new) {
+            Ok(tls) => {
+                first_to_succeed(self.hosts.iter().map(|host| self.try_host(host, &tls))).await
+            }
+            Err(error) => Err(error),
+        };
+        connected.map_err(|error| StoreError::Unavailable(format!("{error:#}")))
     }
+
+    /// The driver would try the addresses in turn, and wait for ever on one that is silent.
+    async fn try_host(&self, host: &Host, tls: &MakeRustlsConnect) -> anyhow::Result<Connected> {
+        let connecting = async {
+            if host.is_socket() || host.address.is_some() {
+                return self.try_address(host, host.address, tls).await;
+            }
+            let found = timeout(self.connect_timeout, lookup_host((&*host.name, host.port))).await;
+            let found = found.context("its name could not be looked up")??;
+            first_to_succeed(found.map(|found| self.try_address(host, Some(found.ip()), tls))).await
+        };
+        connecting.await.with_context(|| format!("{}, port {}", host.name, host.port))
+    }
+
+    async fn try_address(
+        &self,
+        host: &Host,
+        address: Option<IpAddr>,
+        tls: &MakeRustlsConnect,
+    ) -> anyhow::Result<Connected> {
+        let mut config = self.config.clone();
+        let mode = if self.tls.is_used_for(host) { SslMode::Require } else { SslMode::Disable };
+        config.host(&host.name).port(host.port).ssl_mode(mode);
+        if let Some(address) = address {
+            config.hostaddr(address);
+        }
+        let connected = timeout(self.connect_timeout, config.connect(tls.clone())).await;
+        Ok(connected.map_err(|_| anyhow!("it does not answer"))??)
+    }
+}
+
+/// Starts the attempts in order, without waiting for one to fail. The error gives every cause.
+async fn first_to_succeed<T>(
+    attempts: impl Iterator<Item = impl Future<Output = anyhow::Result<T>>>,
+) -> anyhow::Result<T> {
+    let mut running = FuturesUnordered::new();
+    for (attempt, turn) in attempts.zip(0..) {
+        running.push(after(HEAD_START * turn, attempt));
+    }
+    let mut causes = Vec::new();
+    while let Some(outcome) = running.next().await {
+        match outcome {
+            Ok(success) => return Ok(success),
+            Err(error) => causes.push(format!("{error:#}")),
+        }
+    }
+    causes.dedup();
+    Err(anyhow!(causes.join("; ")))
+}
+
+async fn after<T>(pause: Duration, work: impl Future<Output = T>) -> T {
+    sleep(pause).await;
+    work.await
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn parse(rest: &str) -> anyhow::Result<Server> {
+        Server::parse(&format!("postgres://xfer:hunter2@{rest}"))
+    }
+
     #[test]
     fn tls_is_required_off_loopback_unless_disabled() {
-        for (url, mode) in [
-            ("postgres://xfer@db.example/xfer", SslMode::Require),
-            ("postgres://xfer@db.example/xfer?sslmode=prefer", SslMode::Require),
-            ("postgres://xfer@db.example/xfer?connect_timeout=3&sslmode=disable", SslMode::Disable),
-            ("postgres://xfer@localhost/xfer", SslMode::Disable),
-            ("postgres://xfer@localhost/xfer?sslmode=verify-full", SslMode::Require),
+        for (url, expected) in [
+            ("db.example/xfer", &[true][..]),
+            ("db.example/xfer?sslmode=prefer", &[true]),
+            ("db.example/xfer?connect_timeout=3&sslmode=disable", &[false]),
+            ("localhost,db.example/xfer", &[false, true]),
+            ("localhost/xfer?hostaddr=192.0.2.1", &[true]),
+            ("localhost/xfer?sslmode=verify-full", &[true]),
+            ("localhost/xfer?ssl=true", &[true]),
+            ("localhost/xfer?sslcert=a&sslkey=b", &[true]),
+            ("/xfer?host=/run/postgresql&sslmode=require", &[false]),
         ] {
-            assert_eq!(Server::parse(url).unwrap().config.get_ssl_mode(), mode, "{url}");
+            let server = parse(url).unwrap();
+            let used: Vec<_> = server.hosts.iter().map(|h| server.tls.is_used_for(h)).collect();
+            assert_eq!(used, expected, "{url}");
+        }
+    }
+
+    #[test]
+    fn a_value_cannot_become_another_setting() {
+        let server = parse(r"db.example/xfer?password=a\'%20user='b").unwrap();
+        assert_eq!(server.config.get_password().unwrap(), br"a\' user='b");
+        assert_eq!(server.config.get_user(), Some("xfer"));
+    }
+
+    #[test]
+    fn an_error_names_the_option_and_not_the_password() {
+        for (url, cause) in [
+            ("db.example/xfer?gssencmode=require", "`gssencmode`"),
+            ("db.example/xfer?sslpassword=hunter2", "`sslpassword`"),
+            ("db.example/xfer?sslcrl=revoked.pem", "`sslcrl`"),
+            ("db.example/xfer?target_session_attrs=master", "`target_session_attrs`"),
+            ("db.example/xfer?keepalives_count=many", "`keepalives_count`"),
+            ("db.example/xfer?connect_timeout=3s", "connect_timeout"),
+            ("db.example/xfer?sslmode=on", "sslmode"),
+            ("db.example/xfer?sslcert=client.pem", "sslkey"),
+            ("db.example/xfer?pgbouncer=true", "session pooling"),
+            ("a,b/xfer?port=1,2,3", "one for each host"),
+            ("a,b/xfer?hostaddr=192.0.2.1", "one hostaddr for each"),
+            ("/xfer", "names no host"),
+            ("db.example:hunter2?x=@db.example/xfer", "percent-encode"),
+        ] {
+            let error = format!("{:#}", parse(url).err().unwrap());
+            assert!(error.contains(cause) && !error.contains("hunter2"), "{url}: {error}");
         }
     }
 }

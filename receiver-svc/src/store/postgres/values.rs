@@ -13,28 +13,62 @@ use crate::{
     store::session::{Result, Row, Value, unreadable},
 };
 
-pub(super) fn scalar_type(value: &Value<'_>) -> Type {
-    match value {
-        Value::Int(_) => Type::INT8,
-        Value::Text(_) => Type::TEXT,
-        Value::Bytes(_) => Type::BYTEA,
+type Encoded = std::result::Result<IsNull, Box<dyn Error + Sync + Send>>;
+
+/// A statement's parameter, encoded so that it can outlive its values.
+#[derive(Debug)]
+pub(super) struct Param {
+    pub(super) kind: Type,
+    encoded: BytesMut,
+}
+
+impl Param {
+    fn new(value: impl ToSql, kind: Type) -> Result<Self> {
+        let mut encoded = BytesMut::new();
+        let outcome = value.to_sql(&kind, &mut encoded);
+        outcome.map_err(|error| StoreError::Unavailable(error.to_string()))?;
+        Ok(Self { kind, encoded })
     }
 }
 
-pub(super) fn array_type(value: &Value<'_>) -> Type {
-    match value {
-        Value::Int(_) => Type::INT8_ARRAY,
-        Value::Text(_) => Type::TEXT_ARRAY,
-        Value::Bytes(_) => Type::BYTEA_ARRAY,
+pub(super) fn scalars(values: &[Value<'_>]) -> Result<Vec<Param>> {
+    let param = |value: &Value<'_>| match value {
+        Value::Int(_) => Param::new(value, Type::INT8),
+        Value::Text(_) => Param::new(value, Type::TEXT),
+        Value::Bytes(_) => Param::new(value, Type::BYTEA),
+    };
+    values.iter().map(param).collect()
+}
+
+/// One array for each column of `values`, which are rows of `width` end to end.
+pub(super) fn columns(values: &[Value<'_>], width: usize) -> Result<Vec<Param>> {
+    let param = |first: usize| {
+        let column: Vec<_> = values.iter().skip(first).step_by(width).collect();
+        match values[first] {
+            Value::Int(_) => Param::new(column, Type::INT8_ARRAY),
+            Value::Text(_) => Param::new(column, Type::TEXT_ARRAY),
+            Value::Bytes(_) => Param::new(column, Type::BYTEA_ARRAY),
+        }
+    };
+    (0..width).map(param).collect()
+}
+
+impl ToSql for Param {
+    fn to_sql(&self, _: &Type, out: &mut BytesMut) -> Encoded {
+        out.extend_from_slice(&self.encoded);
+        Ok(IsNull::No)
     }
+
+    /// Its statement was prepared with its type.
+    fn accepts(_: &Type) -> bool {
+        true
+    }
+
+    to_sql_checked!();
 }
 
 impl ToSql for Value<'_> {
-    fn to_sql(
-        &self,
-        kind: &Type,
-        out: &mut BytesMut,
-    ) -> std::result::Result<IsNull, Box<dyn Error + Sync + Send>> {
+    fn to_sql(&self, kind: &Type, out: &mut BytesMut) -> Encoded {
         match self {
             Value::Int(int) => int.to_sql(kind, out),
             Value::Text(text) => text.to_sql(kind, out),
