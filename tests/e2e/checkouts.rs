@@ -156,3 +156,87 @@ async fn another_project_gets_a_names_mail_only_with_take_over() {
         "`t1`",
     );
 }
+
+/// What `bob`, who has every checkout under `src`, is told of a task from `sender` on another machine.
+fn told(stack: &Stack, sender: &Repo) -> Value {
+    stack.remote_xfer_in(&sender.0, &["send", "bob", "-m", "Text"]).run().ok();
+    stack.xfer(&["recv", "--as", "bob", "--checkouts", "src", "--json"]).run().json()
+}
+
+#[tokio::test]
+async fn projects_from_one_template_do_not_match_and_forks_do() {
+    let stack = Stack::start().await;
+    stack.api().register("bob").await;
+    let from_kit = |dir: &str, origin: &str| {
+        let repo = Repo::new(stack.path(dir), &format!("https://git.example/{origin}"));
+        repo.git(&["remote", "add", "upstream", "https://git.example/acme/kit"]);
+        repo
+    };
+    let sender = from_kit("laptop/shop", "ann/shop");
+    from_kit("src/blog", "ann/blog");
+    let envelope = told(&stack, &sender);
+    assert_eq!(envelope.get("editDir"), None);
+    assert_has(text(&envelope), "confirm the repository before editing");
+
+    let shop = from_kit("src/shop", "ann/shop");
+    shop.git(&["switch", "-c", "topic"]);
+    assert_eq!(told(&stack, &sender)["editDir"], shop.path());
+
+    let fork = from_kit("src/kit", "bob/kit");
+    assert_eq!(told(&stack, &from_kit("laptop/kit", "ann/kit"))["editDir"], fork.path());
+}
+
+#[tokio::test]
+async fn a_checkout_that_lacks_the_senders_commits_gets_no_all_clear() {
+    let stack = Stack::start().await;
+    stack.api().register("bob").await;
+    let (ours, sender) = (Repo::new(stack.path("src/app"), ORIGIN), Repo(stack.path("laptop")));
+    ours.git(&["clone", ".", sender.path()]);
+    sender.git(&["remote", "set-url", "origin", ORIGIN]);
+    assert_lacks(text(&told(&stack, &sender)), "differ");
+
+    let envelope = told(&stack, &sender.committed());
+    let commit = ours.git(&["rev-parse", "--short=7", "HEAD"]);
+    assert_has(text(&envelope), &format!("The commits differ: yours is `{commit}`. Fetch"));
+    assert_has(text(&envelope), "`--with-changes`");
+}
+
+#[tokio::test]
+async fn other_spellings_of_a_remote_match_the_https_clone() {
+    let stack = Stack::start().await;
+    stack.api().register("bob").await;
+    let alias = |nickname| format!("[url \"git@git.example:\"]\n\tinsteadOf = {nickname}\n");
+    let conditions = "[includeIf \"gitdir:~/laptop/\"]\n\tpath = by-folder\n\
+                      [includeIf \"onbranch:main\"]\n\tpath = by-branch\n\
+                      [includeIf \"hasconfig:remote.*.url:remote:*/*\"]\n\tpath = by-remote\n\
+                      [includeIf \"gitdir:~/elsewhere/\"]\n\tpath = unused\n";
+    fs::create_dir(stack.path(".ssh")).unwrap();
+    for (file, contents) in [
+        (".ssh/config", "Host work\n  HostName git.example\n".into()),
+        (".gitconfig", alias("git@git.example-work:") + conditions),
+        ("by-folder", alias("folder:")),
+        ("by-branch", alias("branch:")),
+        ("by-remote", alias("remote:")),
+        ("unused", alias("unused:")),
+    ] {
+        fs::write(stack.path(file), contents).unwrap();
+    }
+    let (sender, ours) = (stack.repo("laptop/app"), stack.repo("src/app"));
+    let matches = |theirs, https| {
+        sender.git(&["remote", "set-url", "origin", theirs]);
+        ours.git(&["remote", "set-url", "origin", https]);
+        told(&stack, &sender)["editDir"] == ours.path()
+    };
+    for (theirs, https) in [
+        ("git@work:acme/app", ORIGIN),
+        ("git@git.example-work:acme/app", ORIGIN),
+        ("folder:acme/app", ORIGIN),
+        ("branch:acme/app", ORIGIN),
+        ("remote:acme/app", ORIGIN),
+        ("ssh://git@git.example:7999/proj/app", "https://git.example/scm/proj/app"),
+        ("vs-ssh.visualstudio.com:v3/acme/shop/app", "https://acme.visualstudio.com/shop/_git/app"),
+    ] {
+        assert!(matches(theirs, https), "{theirs}");
+    }
+    assert!(!matches("unused:acme/app", ORIGIN));
+}

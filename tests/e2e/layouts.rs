@@ -219,3 +219,35 @@ async fn damaged_git_files_cost_their_facts_and_never_the_send() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_jujutsu_workspace_is_not_the_repository_around_it() {
+    let stack = Stack::start().await;
+    let workspace = Repo::new(stack.path("app"), ORIGIN).0.join("second");
+    fs::create_dir_all(workspace.join(".jj/working_copy")).unwrap();
+    fs::write(workspace.join(".jj/repo"), "../../.jj/repo").unwrap();
+    for found in described(&stack, &workspace).await {
+        assert_eq!(facts(&found), [workspace.to_str().unwrap(), "", "", ""]);
+        assert_eq!((found.repos.len(), found.dirty), (0, None));
+    }
+}
+
+#[tokio::test]
+async fn a_work_tree_that_the_configuration_moves() {
+    let stack = Stack::start().await;
+    let repo = Repo::new(stack.path("app"), ORIGIN);
+    repo.git(&["config", "core.worktree", "../services"]);
+    assert_agrees(&stack, &repo.0.join("services/api"), "services", APP).await;
+    assert!(described(&stack, &repo.0).await.iter().all(|found| found.root.is_empty()));
+}
+
+#[tokio::test]
+async fn each_worktree_has_the_remotes_of_its_own_configuration() {
+    let stack = Stack::start().await;
+    let repo = Repo::init(stack.path("app"), &[]).committed();
+    let worktree = repo.worktree(stack.path("app-login"), "login");
+    repo.git(&["config", "extensions.worktreeConfig", "true"]);
+    worktree.git(&["config", "--worktree", "remote.origin.url", ORIGIN]);
+    assert_agrees(&stack, &worktree.0, "app", APP).await;
+    assert_agrees(&stack, &repo.0, "app", &[]).await;
+}
