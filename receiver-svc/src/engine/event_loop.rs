@@ -9,7 +9,9 @@ pub(super) fn run(mut worker: Worker, clock: &dyn Clock, messages: &mpsc::Receiv
     let (mut schedule, mut is_stopping) = (Schedule::default(), false);
     while !is_stopping || !worker.calls.is_empty() {
         let wait = if worker.has_work() { Duration::ZERO } else { schedule.time_left(clock) };
-        for message in messages.recv_timeout(wait).into_iter().chain(messages.try_iter()) {
+        let first = messages.recv_timeout(wait);
+        is_stopping |= matches!(first, Err(mpsc::RecvTimeoutError::Disconnected));
+        for message in first.into_iter().chain(messages.try_iter()) {
             is_stopping |= matches!(message, Message::Stop);
             take(&mut worker, message);
         }

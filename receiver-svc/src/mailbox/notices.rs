@@ -44,7 +44,7 @@ impl WorkingSet<'_> {
     /// No limit applies, so that a full mailbox or store loses no outcome.
     fn send_notice(&mut self, key: Key, kind: NoticeKind, summary: String) -> Option<Name> {
         let (task, now) = (self.record(key), self.context.now.wall);
-        let (id, reason) = (task.id, task.reason().to_owned());
+        let (id, reason) = (task.id, task.reject_reason.clone());
         let (name, peer, document) = match kind {
             NoticeKind::Withdrawn => {
                 (task.recipient, task.sender, format!("{} withdrew the task {id}.\n", task.sender))

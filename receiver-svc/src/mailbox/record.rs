@@ -8,7 +8,7 @@ use xfer_proto::{
 use super::{content::Content, model::Account};
 use crate::moment::Moment;
 
-const EXPIRED: &str = "it expired before it was acked";
+pub(super) const EXPIRED: &str = "it expired before it was acked";
 
 /// How a handoff stands as a task. The numbers are stored.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, prost::Enumeration)]
@@ -67,6 +67,7 @@ pub(crate) struct Record {
     pub(crate) attempts: u32,
     /// How many members of a pool were lost while they had it.
     pub(crate) losses: u32,
+    /// Also why a task failed in any other way.
     pub(crate) reject_reason: String,
 }
 
@@ -94,14 +95,6 @@ impl Record {
         self.expires_at.filter(|&expiry| expiry <= now && !self.state.is_final())
     }
 
-    /// Why a task failed without an answer, or any handoff was rejected.
-    pub(super) fn reason(&self) -> &str {
-        if (self.state, self.task) == (State::Expired, Task::Failed) {
-            return EXPIRED;
-        }
-        &self.reject_reason
-    }
-
     fn outcome(&self) -> Outcome {
         match self.task {
             Task::Untracked => Outcome::Unspecified,
@@ -118,7 +111,7 @@ impl Record {
         if let Some(expiry) = self.overdue(now) {
             (self.state, self.changed_at) = (State::Expired, expiry);
             if self.task.is_open() {
-                self.task = Task::Failed;
+                (self.task, self.reject_reason) = (Task::Failed, EXPIRED.to_owned());
             }
         }
         HandoffStatus {
@@ -127,8 +120,8 @@ impl Record {
             accepted_at: Some(self.accepted_at.into()),
             finished_at: self.state.is_final().then(|| self.changed_at.into()),
             attempts: self.attempts,
-            reject_reason: self.reason().to_owned(),
             outcome: self.outcome().into(),
+            reject_reason: self.reject_reason,
         }
     }
 }

@@ -7,7 +7,7 @@ use xfer_proto::{
 
 use super::{
     error::StoreError,
-    record::Task,
+    record::{EXPIRED, Task},
     working_set::{Key, WorkingSet},
 };
 
@@ -24,9 +24,10 @@ impl WorkingSet<'_> {
         let record = self.record(key);
         match (record.task, record.state) {
             (Task::OpenUntilAck, State::Acked) => self.set_task(key, Task::Done, None),
-            (task, State::Rejected | State::Expired) if task.is_open() => {
+            (task, State::Rejected) if task.is_open() => {
                 self.set_task(key, Task::Failed, Some(NoticeKind::Failed));
             }
+            (_, State::Expired) => self.fail(key, EXPIRED),
             (task, State::Cancelled) if task.is_open() => self.set_task(key, Task::Cancelled, None),
             _ => {}
         }
@@ -67,7 +68,7 @@ impl WorkingSet<'_> {
             None => self.settle_task(key),
         }
         if self.mailbox(self.record(key).recipient).is_none() {
-            self.fail_for_removal(key);
+            self.fail(key, REMOVED);
         }
         Ok(())
     }
@@ -82,15 +83,15 @@ impl WorkingSet<'_> {
         }
         for key in keys {
             if self.record(key).recipient == name {
-                self.fail_for_removal(key);
+                self.fail(key, REMOVED);
             }
         }
         Ok(())
     }
 
-    fn fail_for_removal(&mut self, key: Key) {
+    fn fail(&mut self, key: Key, reason: &str) {
         if self.record(key).task.is_open() {
-            REMOVED.clone_into(&mut self.record_mut(key).reject_reason);
+            reason.clone_into(&mut self.record_mut(key).reject_reason);
             self.set_task(key, Task::Failed, Some(NoticeKind::Failed));
         }
     }

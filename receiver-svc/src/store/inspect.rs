@@ -1,1 +1,67 @@
+//! Lets a test see the whole store.
 
+use std::{collections::BTreeMap, sync::Arc};
+
+use xfer_proto::{Name, v1::Agent};
+
+use super::{
+    Location, Reader,
+    rows::{self, MAILBOX, RECORD},
+    session::Columns,
+};
+use crate::mailbox::{Account, Mailbox, Record, Transaction, Usage};
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Snapshot {
+    pub(crate) mailboxes: Vec<Mailbox>,
+    pub(crate) agents: Vec<(Name, Agent)>,
+    pub(crate) records: Vec<Record>,
+    /// The keys of the handoffs that have their documents.
+    pub(crate) documents: Vec<i64>,
+    pub(crate) usage: BTreeMap<Account, Usage>,
+    /// The keys of the uploads in progress, and of each chunk's upload.
+    pub(crate) uploads: Vec<i64>,
+    pub(crate) chunks: Vec<i64>,
+}
+
+impl Reader {
+    pub(crate) async fn snapshot(self: &Arc<Self>) -> Snapshot {
+        let reading = self.read(|tables, _| {
+            let session = &mut tables.session;
+            session.begin_snapshot()?;
+            let mut keys = |sql| session.fetch(sql, &[], |row| row.int());
+            let documents = keys("SELECT seq FROM documents ORDER BY seq")?;
+            let uploads = keys("SELECT id FROM uploads ORDER BY id")?;
+            let chunks = keys("SELECT upload FROM chunks ORDER BY upload")?;
+            let sql = format!("SELECT {MAILBOX} FROM mailboxes ORDER BY name");
+            let mailboxes = session.fetch(&sql, &[], rows::read_mailbox)?;
+            let sql = format!("SELECT {RECORD} FROM handoffs ORDER BY seq");
+            let records = session.fetch(&sql, &[], rows::read_record)?;
+            let read = |row: &mut Columns<'_>| {
+                Ok((Account(row.int()?), Usage { bytes: row.int()?, mailboxes: row.int()? }))
+            };
+            let usage = session.fetch("SELECT id, bytes, mailboxes FROM accounts", &[], read)?;
+            let mut agents =
+                tables.agents(&mailboxes.iter().map(|m| m.name).collect::<Vec<_>>())?;
+            agents.sort_by_key(|&(name, _)| name);
+            tables.session.rollback();
+            let usage = usage.into_iter().filter(|(_, usage)| *usage != Usage::default()).collect();
+            Ok(Snapshot { mailboxes, agents, records, documents, usage, uploads, chunks })
+        });
+        reading.await.unwrap()
+    }
+}
+
+impl Location {
+    /// Runs `sql` behind the engine's back.
+    pub(crate) async fn tamper(&self, sql: &str) {
+        let (location, sql) = (self.clone(), sql.to_owned());
+        let running = tokio::task::spawn_blocking(move || match &location {
+            Self::Sqlite(path) => {
+                rusqlite::Connection::open(path).unwrap().execute_batch(&sql).unwrap()
+            }
+            Self::Postgres(_) => location.open_for_reading().unwrap().script(&sql).unwrap(),
+        });
+        running.await.unwrap();
+    }
+}

@@ -27,6 +27,8 @@ use std::{path::PathBuf, sync::Arc};
 
 use anyhow::bail;
 
+#[cfg(test)]
+pub(crate) use self::inspect::Snapshot;
 use self::session::Session;
 pub(crate) use self::{history::Filter, postgres::Announcements, reader::Reader, writer::Writer};
 use crate::{clock::Clock, mailbox::ReplicaId};

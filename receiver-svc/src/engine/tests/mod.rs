@@ -1,1 +1,10 @@
+//! The rules and the engine together, in this process, on a real store and a clock that tests move.
 
+mod consumers;
+mod fixture;
+mod invariants;
+mod leases;
+mod model;
+mod pools;
+mod room;
+mod tasks;

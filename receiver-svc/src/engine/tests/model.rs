@@ -1,0 +1,315 @@
+//! Random calls by several consumers, with crashes and a moving clock. After each step the store
+//! must be sound, and must agree with what each subscriber has been told.
+
+use std::{collections::BTreeSet, sync::mpsc, time::Duration};
+
+use fastrand::Rng;
+use xfer_proto::{
+    HandoffId,
+    v1::{Handoff, Kind},
+};
+
+use super::{fixture::*, invariants};
+use crate::{
+    engine::{SendOrder, Subscription},
+    mailbox::{
+        Account, Claim, Ending, Error, Limits, Needs, Poll, Record, Registration, Role, StoreError,
+        Task,
+    },
+    store::Snapshot,
+};
+
+/// `lead` is never removed, so each of its tasks that fails must leave a notice.
+const NAMES: [&str; 3] = ["lead", "bob", "carol"];
+const INSTANCES: [&str; 4] = ["w", "x", "y", "z"];
+const WINDOW: u32 = 2;
+const TIGHT: Limits = Limits { mailbox_handoffs: 8, token_bytes: 30_000, reply_depth: 3, ..LIMITS };
+
+struct Subscriber {
+    who: &'static str,
+    instance: &'static str,
+    role: Role,
+    /// None while it is disconnected.
+    subscription: Option<Subscription>,
+    /// What it believes that it has.
+    held: BTreeSet<HandoffId>,
+}
+
+struct Model {
+    random: Rng,
+    hubs: Vec<Hub>,
+    subscribers: Vec<Subscriber>,
+    store: Snapshot,
+    sent: u32,
+    /// How many calls were refused, and how many polls found nothing.
+    unchanged: u32,
+}
+
+/// Whether a call may have changed the store.
+type MayChange = bool;
+
+fn unless_denied<T>(outcome: Result<T, Error>) -> MayChange {
+    assert!(!matches!(outcome, Err(Error::Store(_))), "{:?}", outcome.err());
+    outcome.is_ok()
+}
+
+impl Model {
+    fn pick<T: Copy>(&mut self, items: &[T]) -> T {
+        items[self.random.usize(..items.len())]
+    }
+
+    /// One of the latest handoffs.
+    fn recent(&mut self) -> Option<Record> {
+        self.random.choice(self.store.records.iter().rev().take(12)).cloned()
+    }
+
+    fn compose(&mut self) -> Handoff {
+        self.sent += 1;
+        let number =
+            if self.random.u8(..20) == 0 { self.random.u32(..self.sent) } else { self.sent };
+        let mut handoff =
+            task(&format!("t{number}"), self.pick(&["bob", "bob", "carol", "nobody"]));
+        handoff.ttl = (self.random.u8(..5) == 0).then(|| MINUTE.try_into().unwrap());
+        if let Some(parent) =
+            self.recent().filter(|parent| !parent.is_notice() && self.random.bool())
+        {
+            (handoff.sender, handoff.reply_to) =
+                (parent.recipient.to_string(), parent.id.to_string());
+            handoff.recipient = parent.sender.to_string();
+            handoff.failed = self.random.u8(..4) == 0;
+            handoff.set_kind(self.pick(&[Kind::Unspecified, Kind::Unspecified, Kind::Task]));
+        }
+        handoff
+    }
+
+    async fn step(&mut self) -> MayChange {
+        let (who, by, at) =
+            (self.pick(&NAMES), self.pick(&INSTANCES), self.random.usize(..self.hubs.len()));
+        let account = self.pick(&[Account::UNLIMITED, Account::UNLIMITED, Account(1)]);
+        let (handoff, record, flag) = (self.compose(), self.recent(), self.random.bool());
+        let (hub, ids) =
+            (&self.hubs[at], record.iter().map(|record| record.id).collect::<Vec<_>>());
+        match (self.random.u8(..40), record) {
+            (0..4, Some(record)) => unless_denied(hub.cancel(&record, flag).await),
+            (4..13, Some(record)) => {
+                let endings = [Ending::Ack, Ending::Done, rejection("No", ""), rejection("No", by)];
+                let ending = self.random.choice(endings).unwrap();
+                unless_denied(hub.ack(record.recipient, vec![Some(record.id)], ending).await)
+            }
+            (13, _) => unless_denied(hub.extend_leases(name(who), instance(by), ids, MINUTE).await),
+            (14, _) => unless_denied(hub.release_leases(name(who), instance(by), Vec::new()).await),
+            (15, _) if flag => unless_denied(hub.leave(name(who), instance(by)).await),
+            (16, _) if who != "lead" && flag => {
+                unless_denied(hub.remove(name(who), self.random.bool()).await)
+            }
+            (17..20, record) => {
+                let reply_to = record.and_then(|record| record.reply_to).filter(|_| flag);
+                let poll = Poll {
+                    reply_to,
+                    takes_notices: true,
+                    keeps_entry: true,
+                    max_envelopes: 2,
+                    ..poll(who, by)
+                };
+                let is_new = self.store.mailboxes.iter().all(|mailbox| *mailbox.name != *who);
+                hub.receive(poll, Duration::ZERO)
+                    .await
+                    .is_ok_and(|(mail, _)| is_new || !mail.is_empty())
+            }
+            (20..24, _) => self.subscribe(at).await,
+            (24, _) => {
+                let index = self.random.usize(..self.subscribers.len());
+                self.subscribers[index].subscription.take().is_some()
+            }
+            (25..27, _) => {
+                let by = self.pick(&[SECOND, 10 * SECOND, 31 * SECOND, 2 * MINUTE]);
+                self.hubs[at].site.clock.advance(by);
+                true
+            }
+            (27, _) if flag => {
+                let site = self.hubs.remove(at).crash().await;
+                self.hubs.push(site.start().await);
+                true
+            }
+            (28, _) => self.send_beside_a_failing_call(at).await,
+            _ => hub.send_as(account, handoff).await.is_ok_and(|receipt| !receipt.duplicate),
+        }
+    }
+
+    async fn subscribe(&mut self, at: usize) -> MayChange {
+        let index = self.random.usize(..self.subscribers.len());
+        let Subscriber { who, instance, role, ref held, .. } = self.subscribers[index];
+        // A refusal takes a second of real time, so rivals are taken over.
+        let mailbox = self.store.mailboxes.iter().filter(|mailbox| *mailbox.name == *who);
+        let take_over = mailbox
+            .flat_map(|m| m.subscribers())
+            .any(|s| role != Role::PoolMember || s.role != role);
+        let registration = Registration { take_over, ..registration(who, instance) };
+        let claim = Claim { registration, role, held_ids: held.iter().copied().collect() };
+        self.subscribers[index].subscription =
+            Some(self.hubs[at].subscribe(claim, WINDOW, true).await.unwrap());
+        true
+    }
+
+    /// The failing call removes a mailbox first, and that must be undone.
+    async fn send_beside_a_failing_call(&mut self, at: usize) -> MayChange {
+        let (hub, (open, gate)) = (&self.hubs[at], mpsc::channel::<()>());
+        drop(hub.call(Needs::default(), move |_| Ok(gate.recv().is_ok())));
+        let failing = hub.call(Needs::mailbox(name("lead")), |set| {
+            set.remove(name("lead"), true)?;
+            Err::<(), _>(StoreError::Damaged("by the test".into()).into())
+        });
+        let note =
+            Handoff { kind: Kind::Notification.into(), ..task(&format!("t{}", self.sent), "lead") };
+        let sent = hub.accept(&SendOrder::default(), vec![incoming(note, Account::UNLIMITED)], ());
+        drop(open);
+        assert!(matches!(failing.await, Err(Error::Store(StoreError::Damaged(_)))));
+        sent.await.unwrap()[0].is_ok()
+    }
+
+    async fn settle(&self) -> Snapshot {
+        loop {
+            let mut snapshots = Vec::new();
+            for hub in self.hubs.iter().chain(&self.hubs[..self.hubs.len() - 1]) {
+                snapshots.push(hub.settle().await);
+            }
+            snapshots.dedup();
+            if snapshots.len() == 1 {
+                return snapshots.remove(0);
+            }
+        }
+    }
+
+    /// Each connected subscriber has been given all its leases, and all the mail that it has room for.
+    fn check_subscribers(&mut self) {
+        for subscriber in &mut self.subscribers {
+            let Some(news) = subscriber.subscription.as_mut().map(News::of) else { continue };
+            subscriber.held.retain(|held| news.lost.iter().all(|(lost, _)| **held != *lost));
+            subscriber.held.extend(news.ids.iter().map(|given| id(given)));
+            if news.end.is_some() {
+                subscriber.subscription = None;
+                continue;
+            }
+            let mailbox = self
+                .store
+                .mailboxes
+                .iter()
+                .find(|mailbox| *mailbox.name == *subscriber.who)
+                .unwrap();
+            let own = mailbox
+                .subscribers()
+                .find(|s| s.instance == instance(subscriber.instance))
+                .unwrap();
+            let mail = self.store.records.iter().filter(|record| record.recipient == mailbox.name);
+            for record in mail.filter(|record| !record.state.is_final()) {
+                let is_leased = own.has_lease(record.position);
+                assert!(
+                    !is_leased || subscriber.held.contains(&record.id),
+                    "never sent: {record:?}"
+                );
+            }
+            let has_room = own.role != Role::Watcher && own.leases.len() < WINDOW as usize;
+            assert!(!has_room || mailbox.available(true) == 0, "{mailbox:?}");
+            subscriber.held.retain(|held| {
+                let record = self.store.records.iter().find(|record| record.id == *held).unwrap();
+                !record.state.is_final() && own.has_lease(record.position)
+            });
+        }
+    }
+
+    async fn check_tasks(&self, before: &Snapshot) {
+        for (old, new) in before
+            .records
+            .iter()
+            .filter_map(|old| Some((old, self.store.records.iter().find(|new| new.id == old.id)?)))
+        {
+            assert!(!old.state.is_final() || new.state == old.state, "{old:?} became {new:?}");
+            let is_final = matches!(old.task, Task::Done | Task::Failed | Task::Cancelled);
+            assert!(!is_final || new.task == old.task, "{old:?} became {new:?}");
+        }
+        for task in self
+            .store
+            .records
+            .iter()
+            .filter(|task| task.task == Task::Failed && *task.sender == *"lead")
+        {
+            assert_eq!(invariants::failure_notices(&self.store, task), 1, "{task:?}");
+        }
+        let bob = name("bob");
+        let open = self
+            .store
+            .records
+            .iter()
+            .rev()
+            .filter(|task| task.task.is_open() && [task.sender, task.recipient].contains(&bob));
+        assert_eq!(
+            self.hubs[0].open_tasks(bob, 100).await,
+            open.map(|task| task.id.to_string()).collect::<Vec<_>>()
+        );
+    }
+}
+
+async fn run(site: Site, replicas: usize, seed: u64, steps: usize) {
+    let mut hubs = Vec::new();
+    for _ in 0..replicas {
+        hubs.push(site.start().await);
+    }
+    for who in NAMES {
+        hubs[0].register(registration(who, "")).await.unwrap();
+    }
+    let subscribers = [
+        ("bob", "w", Role::PoolMember),
+        ("bob", "x", Role::PoolMember),
+        ("bob", "y", Role::PoolMember),
+        ("bob", "z", Role::Lone),
+        ("carol", "x", Role::LoneKeepingLeases),
+        ("carol", "y", Role::Watcher),
+        ("lead", "z", Role::Lone),
+    ];
+    let subscribers = subscribers.map(|(who, instance, role)| Subscriber {
+        who,
+        instance,
+        role,
+        subscription: None,
+        held: BTreeSet::new(),
+    });
+    let store = hubs[0].settle().await;
+    let mut model = Model {
+        random: Rng::with_seed(seed),
+        hubs,
+        subscribers: subscribers.into(),
+        store,
+        sent: 0,
+        unchanged: 0,
+    };
+    for step in 0..steps {
+        println!("seed {seed}, step {step}");
+        let may_change = model.step().await;
+        let after = model.settle().await;
+        let before = std::mem::replace(&mut model.store, after);
+        if !may_change {
+            assert_eq!(model.store, before, "a refusal or an empty poll changed the store");
+            model.unchanged += 1;
+        }
+        invariants::check(&model.store);
+        model.check_subscribers();
+        model.check_tasks(&before).await;
+    }
+    let failed = model.store.records.iter().filter(|record| record.task == Task::Failed).count();
+    assert!(model.unchanged > 20 && failed > 0, "the run met too few refusals or failures");
+}
+
+#[tokio::test]
+async fn random_calls_keep_the_store_sound() {
+    for seed in 1..=6 {
+        run(Site::sqlite(TIGHT), 1, seed, 400).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a PostgreSQL server in XFER_TEST_POSTGRES; .ci/run starts one"]
+async fn random_calls_on_two_replicas_keep_the_store_sound() {
+    for seed in 1..=3 {
+        run(Site::postgres(TIGHT).await, 2, seed, 400).await;
+    }
+}
