@@ -137,14 +137,28 @@ async fn polls_skip_what_another_poll_has_taken(store: Store) {
     let api = stack.api();
     api.register("bob").await;
     api.send_all(["a", "b", "c"].map(|id| task(id, "bob"))).await;
-    let one = ReceiveRequest { max_envelopes: 0, ..poll("bob") };
-    assert_eq!(ids_of(&api.receive(one).await.unwrap()), ["a"]);
-    assert_eq!(ids_of(&api.receive(poll("bob")).await.unwrap()), ["b", "c"]);
+    let one = ReceiveRequest { max_envelopes: 0, instance_id: "one".into(), ..poll("bob") };
+    assert_eq!(ids_of(&api.receive(one.clone()).await.unwrap()), ["a"]);
+    assert_eq!(ids_of(&api.receive(one).await.unwrap()), ["b"]);
+    assert_eq!(ids_of(&api.receive(poll("bob")).await.unwrap()), ["c"]);
     assert_eq!(api.receive(poll("bob")).await.unwrap(), []);
 
-    api.ack("bob", &["b"]).await.unwrap();
-    stack.sql("UPDATE handoffs SET leased_until = leased_until - 30000000").await;
-    assert_eq!(ids_of(&api.receive(poll("bob")).await.unwrap()), ["a", "c"]);
+    let (agent, instance_id) = ("bob".to_owned(), "one".to_owned());
+    let release = ReleaseLeasesRequest {
+        agent: agent.clone(),
+        instance_id: instance_id.clone(),
+        ids: vec!["b".into()],
+        leave: false,
+    };
+    api.mailboxes().release_leases(release).await.unwrap();
+    assert_eq!(ids_of(&api.receive(poll("bob")).await.unwrap()), ["b"]);
+    let lease = Duration::from_millis(1).try_into().ok();
+    let shorten =
+        ExtendLeasesRequest { agent, instance_id, ids: vec!["a".into(), "b".into()], lease };
+    let lost = api.mailboxes().extend_leases(shorten).await.unwrap().into_inner().lost_leases;
+    assert_eq!(lost, [LostLease { id: "b".into(), state: State::Delivered.into() }]);
+    let waiting = ReceiveRequest { wait: Duration::from_secs(20).try_into().ok(), ..poll("bob") };
+    assert_eq!(ids_of(&api.receive(waiting).await.unwrap()), ["a"]);
 }
 
 async fn a_poll_waits_for_mail(store: Store) {

@@ -104,7 +104,7 @@ async fn retention_drops_documents_then_records_but_never_unfinished_mail(store:
     stack.receiver.restart();
 
     let api = stack.api();
-    until("the chores are done", async || {
+    until("retention has run", async || {
         api.status("ancient").await.is_err_and(|s| s.code() == Code::NotFound)
     })
     .await;

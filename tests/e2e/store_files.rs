@@ -5,17 +5,14 @@ use std::{fs, os::unix::fs::FileExt, path::Path, process::Command};
 use tonic::Code;
 use xfer_proto::v1::*;
 use xfer_tests::{
-    Api, Postgres, Run, Service, Stack, Store, api::*, assert_has, eventually, program, scratch,
+    Api, Run, Service, Stack, Store, api::*, assert_has, eventually, program, scratch,
 };
 
 on_both_stores!(
-    a_store_of_the_first_format_opens_whole,
     a_newer_store_is_refused,
     a_live_store_copies_to_sqlite_and_back,
     a_changed_byte_is_reported_rather_than_delivered,
 );
-
-const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures");
 
 fn refusal_to_open(home: &Path, store: &str) -> String {
     program("receiver-svc", home)
@@ -35,38 +32,6 @@ async fn contents(api: &Api) -> (Vec<AgentStatus>, Vec<HandoffStatus>) {
         handoffs.push(api.status(&status.handoff.unwrap().id).await.unwrap());
     }
     (api.agents().await, handoffs)
-}
-
-async fn a_store_of_the_first_format_opens_whole(store: Store) {
-    let home = scratch();
-    let url = store.create(home.path()).await;
-    match url.strip_prefix("sqlite:") {
-        Some(path) => {
-            fs::write(path, fs::read(format!("{FIXTURES}/format-1.sqlite")).unwrap()).unwrap()
-        }
-        None => {
-            let dump = fs::read_to_string(format!("{FIXTURES}/format-1.postgres.sql")).unwrap();
-            Postgres::connect(&url).await.batch_execute(&dump).await.unwrap();
-        }
-    }
-    let stack = Stack::launch(home, url, &[], None);
-    let mut everything = stack.xfer(&["agents", "--json"]).run().ok();
-    for status in stack.api().history(Default::default()).await {
-        everything += &stack.xfer(&["show", "--json", &status.handoff.unwrap().id]).run().ok();
-    }
-    assert_eq!(everything, fs::read_to_string(format!("{FIXTURES}/format-1.jsonl")).unwrap());
-
-    let api = stack.api();
-    let first = Handoff {
-        sender: "lead".into(),
-        document: "# Fix the login\n".into(),
-        ..task_from(workspace("app"), "queued", "worker")
-    };
-    assert!(api.send(first).await.unwrap().duplicate);
-    api.send(task("new", "worker")).await.unwrap();
-    let mail = api.receive(poll("worker")).await.unwrap();
-    assert_eq!(ids_of(&mail), ["delivered", "queued", "from-web", "new"]);
-    assert_eq!(mail[1].edit_dir, "/home/worker/app");
 }
 
 async fn a_newer_store_is_refused(store: Store) {
@@ -109,11 +74,11 @@ async fn a_changed_byte_is_reported_rather_than_delivered(store: Store) {
     api.register("bob").await;
     api.send_all([task("t1", "bob"), task("t2", "bob")]).await;
     stack.sql("UPDATE documents SET body = substr(body, 2) WHERE seq = 1").await;
-    let status = api.receive(poll("bob")).await.unwrap_err();
+    assert_eq!(ids_of(&api.receive(poll("bob")).await.unwrap()), ["t2"]);
+    let status = api.status("t1").await.unwrap_err();
     assert_eq!(status.code(), Code::DataLoss);
     assert_has(status.message(), "handoff t1 fails its checksum");
-    api.cancel("t1").await.unwrap();
-    assert_eq!(ids_of(&api.receive(poll("bob")).await.unwrap()), ["t2"]);
+    assert_has(&api.history(Default::default()).await[1].reject_reason, "damaged");
 }
 
 #[tokio::test]

@@ -15,7 +15,10 @@ use xfer_proto::v1::{
 };
 
 use crate::streams::ack_request;
-pub use crate::streams::{Acks, Subscriber, Transfer, outcome};
+pub use crate::{
+    streams::{Acks, Subscriber, Transfer, outcome},
+    uploads::{Begun, Upload, attachment},
+};
 
 type Authorized = InterceptedService<Channel, Bearer>;
 

@@ -12,6 +12,7 @@ mod proxy;
 mod stack;
 mod streams;
 mod tls;
+mod uploads;
 
 use std::time::{Duration, Instant};
 

@@ -19,7 +19,7 @@ fn ended() -> Status {
     Status::unavailable("the stream ended without a status")
 }
 
-async fn answer<T>(answers: &mut Streaming<T>) -> Result<T, Status> {
+pub(crate) async fn answer<T>(answers: &mut Streaming<T>) -> Result<T, Status> {
     tokio::time::timeout(PATIENCE, answers.message()).await.expect("an answer")?.ok_or_else(ended)
 }
 

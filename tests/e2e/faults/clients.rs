@@ -17,7 +17,10 @@ use xfer_tests::{Api, api::*};
 
 use super::history::{Event, History, Id, digest};
 
+/// These many names have a lone subscriber. After them come the pool's and the pollers'.
 pub(super) const NAMES: usize = 6;
+pub(super) const POOL: usize = NAMES;
+pub(super) const POLLED: usize = NAMES + 1;
 const IN_FLIGHT: usize = 32;
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
 const STAMP: &str = "<!-- xfer:sender-cwd cwd=/srv/app project=app machine=laptop -->\n";
@@ -27,6 +30,7 @@ pub(super) struct World {
     /// One for each way to the services.
     pub(super) routes: Vec<Api>,
     pub(super) receipts: AtomicUsize,
+    pub(super) uploads: AtomicUsize,
     pub(super) keep_sending: AtomicBool,
     /// Makes a new runtime take the name over.
     pub(super) usurp: [Notify; NAMES],
@@ -40,18 +44,18 @@ fn nanos(time: Option<prost_types::Timestamp>) -> i128 {
     time.map_or(0, |time| i128::from(time.seconds) * 1_000_000_000 + i128::from(time.nanos))
 }
 
-fn parse_id(id: &str) -> Id {
+pub(super) fn parse_id(id: &str) -> Id {
     let (sender, number) = id.split_once('-').unwrap();
     (sender.parse().unwrap(), number.parse().unwrap())
 }
 
-async fn pause_after(status: &Status) {
+pub(super) async fn pause_after(status: &Status) {
     assert!(retry::is_transient(status), "{status:?}");
     tokio::time::sleep(RETRY_PAUSE).await;
 }
 
 impl World {
-    fn route(&self, random: &mut fastrand::Rng) -> &Api {
+    pub(super) fn route(&self, random: &mut fastrand::Rng) -> &Api {
         &self.routes[random.usize(..self.routes.len())]
     }
 
@@ -65,7 +69,8 @@ impl World {
                 unanswered.iter().for_each(|handoff| transfer.push(handoff.clone()));
                 loop {
                     while unanswered.len() < IN_FLIGHT && self.keep_sending.load(Relaxed) {
-                        let handoff = self.compose((sender, numbers.next().unwrap()), &mut random);
+                        let (id, to) = ((sender, numbers.next().unwrap()), random.usize(..=POLLED));
+                        let handoff = self.compose(id, to, &[], &mut random);
                         transfer.push(handoff.clone());
                         unanswered.push_back(handoff);
                     }
@@ -89,13 +94,43 @@ impl World {
         }
     }
 
-    fn compose(&self, id: Id, random: &mut fastrand::Rng) -> Handoff {
+    /// As [`Self::send`], one handoff at a time and each with an attachment.
+    pub(super) async fn upload(self: Arc<Self>, sender: usize, mut random: fastrand::Rng) {
+        for id in
+            (0..).map(|number| (sender, number)).take_while(|_| self.keep_sending.load(Relaxed))
+        {
+            let mut file = vec![
+                0;
+                if random.u8(..8) == 0 {
+                    random.usize(..2 << 20)
+                } else {
+                    random.usize(1..9000)
+                }
+            ];
+            random.fill(&mut file);
+            let handoff = self.compose(id, POLLED, &file, &mut random);
+            let receipt = loop {
+                match self.route(&mut random).upload(handoff.clone(), &file).await {
+                    Ok(outcome) => break outcome.unwrap(),
+                    Err(status) => pause_after(&status).await,
+                }
+            };
+            self.history.record(Event::Receipt { id, accepted_at: nanos(receipt.accepted_at) });
+            self.uploads.fetch_add(1, Relaxed);
+        }
+    }
+
+    fn compose(&self, id: Id, to: usize, file: &[u8], random: &mut fastrand::Rng) -> Handoff {
         let words = if random.u8(..) == 0 { 10_000 } else { random.usize(1..200) };
-        let (to, document) =
-            (random.usize(..NAMES), format!("é {}\n", random.u64(..)).repeat(words));
-        self.history.record(Event::Sent { id, to, digest: digest(&format!("{STAMP}{document}")) });
+        let document = format!("é {}\n", random.u64(..)).repeat(words);
+        self.history.record(Event::Sent {
+            id,
+            to,
+            digest: digest(&format!("{STAMP}{document}"), file),
+        });
         Handoff {
             document,
+            attachments: (!file.is_empty()).then(|| attachment("file", file)).into_iter().collect(),
             ..task_from(workspace("app"), &format!("{}-{}", id.0, id.1), &name(to))
         }
     }
@@ -132,7 +167,7 @@ impl World {
                 loop {
                     let burst = subscriber.burst().await?;
                     for envelope in &burst {
-                        let digest = digest(&envelope.handoff.as_ref().unwrap().document);
+                        let digest = digest(&envelope.handoff.as_ref().unwrap().document, &[]);
                         let (id, accepted_at) =
                             (parse_id(id_of(envelope)), nanos(envelope.accepted_at));
                         self.history.record(Event::Delivered { call, id, digest, accepted_at });

@@ -30,7 +30,23 @@ pub(super) enum Event {
         digest: u64,
         accepted_at: i128,
     },
+    /// A pool member or a poller has got a handoff, and will finish it or give it back.
+    Took {
+        name: usize,
+        id: Id,
+        digest: u64,
+    },
+    GaveBack {
+        id: Id,
+    },
     Acked {
+        id: Id,
+    },
+    Rejected {
+        id: Id,
+    },
+    /// The sender has a notice about `id` that it had not seen before.
+    Noticed {
         id: Id,
     },
 }
@@ -44,6 +60,8 @@ pub(super) enum Broken {
     RepeatedAfterAck,
     WrongName,
     NeverSent,
+    TakenTwice,
+    NotOneNotice,
 }
 
 /// Events in an order that agrees with real time.
@@ -59,9 +77,9 @@ impl History {
     }
 }
 
-pub(super) fn digest(document: &str) -> u64 {
+pub(super) fn digest(document: &str, attached: &[u8]) -> u64 {
     let mut hasher = DefaultHasher::new();
-    document.hash(&mut hasher);
+    (document, attached).hash(&mut hasher);
     hasher.finish()
 }
 
@@ -69,6 +87,8 @@ pub(super) fn check(events: &[Event]) -> BTreeSet<(Broken, Id)> {
     let mut broken = BTreeSet::new();
     let (mut sent, mut accepted, mut acked) = (HashMap::new(), HashMap::new(), HashMap::new());
     let (mut receipts, mut delivered) = (Vec::new(), HashSet::new());
+    // For each handoff, its rejections less its notices.
+    let (mut taken, mut unnoticed) = (HashSet::new(), HashMap::<Id, i32>::new());
     // For each sender and recipient: the handoff before each one, and each call's latest.
     let (mut previous, mut last_sent, mut last_in_call) =
         (HashMap::new(), HashMap::new(), HashMap::new());
@@ -90,6 +110,18 @@ pub(super) fn check(events: &[Event]) -> BTreeSet<(Broken, Id)> {
                 );
             }
             Event::Called { .. } => {}
+            Event::Took { name, id, digest } => {
+                require(sent.contains_key(&id), Broken::NeverSent, id);
+                if let Some(&(to, sent_digest)) = sent.get(&id) {
+                    require(name == to, Broken::WrongName, id);
+                    require(digest == sent_digest, Broken::Corrupted, id);
+                }
+                require(taken.insert(id), Broken::TakenTwice, id);
+                delivered.insert(id);
+            }
+            Event::GaveBack { id } => drop(taken.remove(&id)),
+            Event::Rejected { id } => *unnoticed.entry(id).or_default() += 1,
+            Event::Noticed { id } => *unnoticed.entry(id).or_default() -= 1,
             Event::Acked { id } => drop(acked.entry(id).or_insert(place)),
             Event::Delivered { call, id, digest, accepted_at } => {
                 let Some(&(to, sent_digest)) = sent.get(&id) else {
@@ -120,6 +152,8 @@ pub(super) fn check(events: &[Event]) -> BTreeSet<(Broken, Id)> {
     broken.extend(
         receipts.into_iter().filter(|id| !delivered.contains(id)).map(|id| (Broken::Lost, id)),
     );
+    let miscounted = unnoticed.into_iter().filter(|&(_, count)| count != 0);
+    broken.extend(miscounted.map(|(id, _)| (Broken::NotOneNotice, id)));
     broken
 }
 
@@ -165,4 +199,25 @@ fn the_checker_finds_each_kind_of_fault() {
     assert_eq!(verdict(&|events| events.push(delivered(0, (7, 7)))), [Broken::NeverSent].into());
     let damaged = Event::Delivered { call: 0, id: second, digest: 9, accepted_at: 5 };
     assert_eq!(verdict(&|events| events[7] = damaged.clone()), [Broken::Corrupted].into());
+
+    let took = |digest| Event::Took { name: 0, id: second, digest };
+    let (rejected, noticed) = (Event::Rejected { id: second }, Event::Noticed { id: second });
+    for (more, expected) in [
+        (
+            vec![
+                took(1),
+                Event::GaveBack { id: second },
+                took(1),
+                rejected.clone(),
+                noticed.clone(),
+            ],
+            None,
+        ),
+        (vec![took(1), took(1)], Some(Broken::TakenTwice)),
+        (vec![took(9)], Some(Broken::Corrupted)),
+        (vec![rejected.clone()], Some(Broken::NotOneNotice)),
+        (vec![rejected, noticed.clone(), noticed], Some(Broken::NotOneNotice)),
+    ] {
+        assert_eq!(verdict(&|events| events.extend(more.clone())), expected.into_iter().collect());
+    }
 }

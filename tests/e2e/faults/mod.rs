@@ -5,6 +5,7 @@
 
 mod clients;
 mod history;
+mod workers;
 
 use std::{
     env,
@@ -17,7 +18,7 @@ use rustix::process::Signal;
 use tokio::task::{JoinSet, block_in_place};
 use xfer_tests::{Api, Postgres, Proxy, Service, Store, program, scratch, until};
 
-use self::clients::{NAMES, World};
+use self::clients::{NAMES, POLLED, POOL, World};
 
 const SENDERS: usize = 4;
 
@@ -95,11 +96,12 @@ async fn run(mut database: Option<Postgres>) {
     let routes = pairs
         .iter()
         .map(|pair| Api::new(&pair.proxies[0].address, &pair.proxies[1].address, token.trim()));
-    let (history, receipts, usurp) = Default::default();
+    let (history, receipts, uploads, usurp) = Default::default();
     let world = Arc::new(World {
         history,
         routes: routes.collect(),
         receipts,
+        uploads,
         keep_sending: true.into(),
         usurp,
     });
@@ -109,6 +111,14 @@ async fn run(mut database: Option<Postgres>) {
         world.routes[0].register(&clients::name(name)).await;
         subscribers.spawn(Arc::clone(&world).keep_subscribed(name, random.fork()));
     }
+    for name in [POOL, POLLED] {
+        world.routes[0].register(&clients::name(name)).await;
+    }
+    for _ in 0..3 {
+        subscribers.spawn(Arc::clone(&world).work_in_pool(random.fork()));
+        subscribers.spawn(Arc::clone(&world).poll(random.fork()));
+    }
+    senders.spawn(Arc::clone(&world).upload(SENDERS, random.fork()));
     for sender in 0..SENDERS {
         senders.spawn(Arc::clone(&world).send(sender, random.fork()));
     }
@@ -128,12 +138,16 @@ async fn run(mut database: Option<Postgres>) {
     until("all mail is acked", async || api.agents().await.iter().all(|agent| agent.waiting == 0))
         .await;
     assert!(subscribers.try_join_next().is_none(), "a subscriber failed");
+    let rejections = world.read_notices(&api).await;
+    let uploads = world.uploads.load(Relaxed);
+    assert!(rejections > 0 && uploads > 0, "{rejections} rejections and {uploads} uploads");
 
     let events = world.history.0.lock().unwrap();
     let broken: Vec<_> = history::check(&events).into_iter().take(20).collect();
     assert_eq!(broken, [], "with seed {seed}");
     println!(
-        "seed {seed}: {} handoffs, {faults} faults, {} events",
+        "seed {seed}: {} handoffs, {uploads} more with attachments, {rejections} rejected, \
+         {faults} faults, {} events",
         world.receipts.load(Relaxed),
         events.len()
     );
