@@ -4,6 +4,7 @@ mod commands;
 mod context;
 mod document;
 mod exit;
+mod handler;
 mod here;
 mod hook;
 mod mcp;
@@ -13,6 +14,7 @@ mod runtimes;
 mod settings;
 mod setup;
 mod share;
+mod tasks;
 mod views;
 
 use std::process::ExitCode;

@@ -2,6 +2,7 @@
 
 use std::{
     io::{self, IsTerminal, Write},
+    os::fd::AsFd,
     sync::LazyLock,
     time::{Duration, SystemTime},
 };
@@ -10,9 +11,15 @@ use anstyle::{AnsiColor, Style};
 use anyhow::Context;
 use prost_reflect::{DescriptorPool, DynamicMessage};
 use prost_types::Timestamp;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    fs::{self, OFlags},
+};
 use tabwriter::TabWriter;
-use xfer_proto::{text, v1::State};
+use xfer_proto::{
+    text,
+    v1::{Outcome, State},
+};
 
 pub(crate) const HEADING: Style = Style::new().bold();
 pub(crate) const GOOD: Style = AnsiColor::Green.on_default();
@@ -24,6 +31,24 @@ pub(crate) fn line(text: &str) -> io::Result<()> {
     let mut stdout = io::stdout().lock();
     stdout.write_all([text, "\n"].concat().as_bytes())?;
     stdout.flush()
+}
+
+/// Fails if standard output was closed, so that mail would be acked unseen.
+pub(crate) fn ensure_stdout() -> anyhow::Result<()> {
+    // Before `main`, Rust puts /dev/null in the place of a closed stream, open both ways. A
+    // shell's `>/dev/null` only writes, and a caller that discards errors too means it.
+    let mode = fs::fcntl_getfl(io::stdout())? & OFlags::RWMODE;
+    let was_closed = mode == OFlags::RDWR && is_null(io::stdout()) && !is_null(io::stderr());
+    anyhow::ensure!(
+        !was_closed && mode != OFlags::RDONLY,
+        "standard output is closed, so no mail was taken; to discard it, use >/dev/null"
+    );
+    Ok(())
+}
+
+fn is_null(stream: impl AsFd) -> bool {
+    let (stream, null) = (fs::fstat(stream), fs::stat("/dev/null"));
+    stream.is_ok_and(|s| null.is_ok_and(|null| (s.st_dev, s.st_ino) == (null.st_dev, null.st_ino)))
 }
 
 /// Returns once nothing reads standard output any more.
@@ -105,6 +130,16 @@ impl Cell {
             _ => BAD,
         };
         Self::styled(style, &state.word())
+    }
+
+    pub(crate) fn outcome(outcome: Outcome) -> Self {
+        let style = match outcome {
+            Outcome::Unspecified => return "-".into(),
+            Outcome::Done => GOOD,
+            Outcome::Waiting | Outcome::Working => PENDING,
+            Outcome::Failed | Outcome::Cancelled => BAD,
+        };
+        Self::styled(style, &outcome.word())
     }
 }
 

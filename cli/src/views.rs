@@ -3,24 +3,32 @@
 use xfer_proto::{
     Name, text,
     v1::{
-        AgentStatus, CancelHandoffResponse, Handoff, HandoffStatus, Kind, Receipt, handoff::Origin,
+        Activity, AgentStatus, CancelHandoffResponse, Handoff, HandoffStatus, Kind, Outcome,
+        Receipt, handoff::Origin,
     },
 };
 
-use crate::output::{self, Cell, GOOD, HEADING, Table};
+use crate::{
+    output::{self, Cell, GOOD, HEADING, Table},
+    tasks,
+};
 
 const SUMMARY_CHARS: usize = 60;
 
 pub(crate) fn sent(id: &str, recipient: &str, receipt: Receipt) -> String {
-    match receipt {
-        Receipt { duplicate: true, .. } => {
-            format!("Already sent {id} to {recipient}; nothing new was stored.")
-        }
-        Receipt { recipient_online: true, .. } => {
-            format!("Sent {id} to {recipient}, who is listening.")
-        }
-        _ => format!("Sent {id} to {recipient}; it waits in their mailbox."),
+    if receipt.duplicate {
+        return format!("Already sent {id} to {recipient}; nothing new was stored.");
     }
+    let prospect = match receipt.recipient_activity() {
+        _ if !receipt.recipient_online => "; it waits in their mailbox",
+        Activity::Unspecified => ", who is listening",
+        Activity::Busy => ", who is busy, and will see it during this turn or at its end",
+        Activity::Idle => ", who is idle; it will wake them",
+        Activity::IdleUntilPrompted => {
+            ", who is idle; it will not wake them, and waits for their user's next prompt"
+        }
+    };
+    format!("Sent {id} to {recipient}{prospect}.")
 }
 
 pub(crate) fn cancelled(id: &str, response: CancelHandoffResponse) -> String {
@@ -40,11 +48,7 @@ pub(crate) fn agents(agents: &[AgentStatus], me: Option<Name>) -> Table {
         });
         table.row([
             format!("{}{you}", agent.name).into(),
-            if status.online {
-                Cell::styled(GOOD, "online")
-            } else {
-                output::ago(status.last_seen_at).into()
-            },
+            presence(status),
             status.waiting.to_string().into(),
             place.unwrap_or_default().into(),
             (&agent.description).into(),
@@ -53,42 +57,146 @@ pub(crate) fn agents(agents: &[AgentStatus], me: Option<Name>) -> Table {
     table
 }
 
+fn presence(status: &AgentStatus) -> Cell {
+    let word = match (status.pool_size, status.activity()) {
+        _ if !status.online => return output::ago(status.last_seen_at).into(),
+        (0, Activity::Unspecified) => "online".to_owned(),
+        (0, Activity::Busy) => "busy".to_owned(),
+        (0, Activity::Idle) => "idle".to_owned(),
+        (0, Activity::IdleUntilPrompted) => "idle until prompted".to_owned(),
+        (members, _) => format!("pool of {members}"),
+    };
+    Cell::styled(GOOD, &word)
+}
+
 pub(crate) fn history(statuses: &[HandoffStatus]) -> Table {
-    let mut table = Table::headed(["ID", "SENT", "FROM", "TO", "STATE", "SUMMARY"]);
-    for (status, handoff) in
-        statuses.iter().filter_map(|status| Some((status, status.handoff.as_ref()?)))
-    {
+    let heading = Table::headed(["ID", "SENT", "FROM", "TO", "STATE", "OUTCOME", "SUMMARY"]);
+    more_history(heading, statuses)
+}
+
+/// Adds the rows of [`history`] to `table`.
+pub(crate) fn more_history(mut table: Table, statuses: &[HandoffStatus]) -> Table {
+    for status in statuses {
+        let handoff = tasks::handoff(status);
         table.row([
             (&handoff.id).into(),
             output::ago(status.accepted_at).into(),
-            (&handoff.sender).into(),
+            sender(handoff).into(),
             (&handoff.recipient).into(),
             Cell::state(status.state()),
-            text::shorten(&handoff.summary, SUMMARY_CHARS).into(),
+            Cell::outcome(status.outcome()),
+            summary(handoff),
         ]);
     }
     table
 }
 
-/// One handoff, with the `replies` to it.
-pub(crate) fn status(status: &HandoffStatus, replies: &[HandoffStatus]) -> Table {
-    let unknown = Handoff::default();
-    let handoff = status.handoff.as_ref().unwrap_or(&unknown);
+/// The tasks that `me` sent or received.
+pub(crate) fn tasks(statuses: &[HandoffStatus], me: Name) -> Table {
+    let mut table = Table::headed(["ID", "OUTCOME", "WHO", "SENT", "SUMMARY"]);
+    for status in statuses {
+        let task = tasks::handoff(status);
+        let who = if task.sender == *me {
+            format!("to {}", task.recipient)
+        } else {
+            format!("from {}", task.sender)
+        };
+        table.row([
+            (&task.id).into(),
+            Cell::outcome(status.outcome()),
+            who.into(),
+            output::ago(status.accepted_at).into(),
+            summary(task),
+        ]);
+    }
+    table
+}
+
+/// The handoffs of one conversation, each with what it is to the one that it replies to.
+pub(crate) fn conversation(statuses: &[HandoffStatus]) -> Table {
+    let mut table = Table::headed(["ID", "SENT", "FROM", "TO", "WHAT", "STATUS", "SUMMARY"]);
+    for status in statuses {
+        let handoff = tasks::handoff(status);
+        let parent = statuses.iter().map(tasks::handoff).find(|p| p.id == handoff.reply_to);
+        let what = match parent {
+            Some(parent) if !handoff.is_notice() => match relation(handoff, parent) {
+                "Passed on" => format!("passes on {}", parent.id),
+                relation => relation.to_lowercase(),
+            },
+            _ => kind(handoff).to_owned(),
+        };
+        table.row([
+            (&handoff.id).into(),
+            output::ago(status.accepted_at).into(),
+            sender(handoff).into(),
+            (&handoff.recipient).into(),
+            what.into(),
+            match status.outcome() {
+                Outcome::Unspecified => Cell::state(status.state()),
+                outcome => Cell::outcome(outcome),
+            },
+            summary(handoff),
+        ]);
+    }
+    table
+}
+
+fn relation(handoff: &Handoff, parent: &Handoff) -> &'static str {
+    match handoff.kind() {
+        _ if handoff.recipient != parent.sender => "Passed on",
+        Kind::Notification if handoff.failed => "Reply (failed)",
+        Kind::Notification => "Reply",
+        _ => "Question",
+    }
+}
+
+fn kind(handoff: &Handoff) -> &'static str {
+    match handoff.kind() {
+        _ if handoff.is_notice() => "notice",
+        Kind::Notification => "notification",
+        _ => "task",
+    }
+}
+
+/// No name has brackets, so no sender can pass for xfer.
+fn sender(handoff: &Handoff) -> &str {
+    if handoff.is_notice() { "(xfer)" } else { &handoff.sender }
+}
+
+fn summary(handoff: &Handoff) -> Cell {
+    text::shorten(&handoff.summary, SUMMARY_CHARS).into()
+}
+
+/// One handoff, with those of `others` that reply to it or pass it on.
+pub(crate) fn status(status: &HandoffStatus, others: &[HandoffStatus]) -> Table {
+    let handoff = tasks::handoff(status);
     let origin = match &handoff.origin {
         Some(Origin::Agent(workspace)) => format!("{}:{}", workspace.machine, workspace.cwd),
         Some(Origin::Web(web)) => web.url.clone(),
+        Some(Origin::Notice(_)) => "xfer".to_owned(),
         _ => "a service".to_owned(),
     };
-    let kind = if handoff.kind() == Kind::Notification { "notification" } else { "task" };
-    let replies = replies.iter().filter_map(|reply| reply.handoff.as_ref());
-    let replies = replies.map(|reply| ("Reply", format!("{} to {}", reply.id, reply.recipient)));
+    let files = handoff.attachments.iter();
+    let files = files.map(|file| ("Attached", format!("{} ({} bytes)", file.name, file.size)));
+    let replies = others.iter().map(tasks::handoff);
+    let replies = replies
+        .filter(|reply| reply.reply_to == handoff.id && !reply.is_notice())
+        .map(|reply| (relation(reply, handoff), format!("{} to {}", reply.id, reply.recipient)));
+    let link = if handoff.on_behalf_of.is_empty() { "Replies to" } else { "Passes on" };
 
     let mut table = Table::default();
-    table.row([Cell::styled(HEADING, "Handoff"), format!("{} ({kind})", handoff.id).into()]);
+    table.row([
+        Cell::styled(HEADING, "Handoff"),
+        format!("{} ({})", handoff.id, kind(handoff)).into(),
+    ]);
     table.row([Cell::styled(HEADING, "State"), Cell::state(status.state())]);
+    if status.outcome() != Outcome::Unspecified {
+        table.row([Cell::styled(HEADING, "Outcome"), Cell::outcome(status.outcome())]);
+    }
     let facts = [
         ("Reason", status.reject_reason.clone()),
-        ("From", handoff.sender.clone()),
+        ("From", sender(handoff).to_owned()),
+        ("On behalf of", handoff.on_behalf_of.clone()),
         ("To", handoff.recipient.clone()),
         ("Summary", handoff.summary.clone()),
         ("Origin", origin),
@@ -96,12 +204,13 @@ pub(crate) fn status(status: &HandoffStatus, replies: &[HandoffStatus]) -> Table
             "Branch",
             handoff.workspace().map(|workspace| workspace.branch.clone()).unwrap_or_default(),
         ),
-        ("Replies to", handoff.reply_to.clone()),
+        (link, handoff.reply_to.clone()),
         ("Sent", output::ago(status.accepted_at)),
         ("Finished", output::ago(status.finished_at)),
         ("Deliveries", status.attempts.to_string()),
     ];
-    for (label, value) in facts.into_iter().chain(replies).filter(|(_, value)| !value.is_empty()) {
+    let rows = facts.into_iter().chain(files).chain(replies);
+    for (label, value) in rows.filter(|(_, value)| !value.is_empty()) {
         table.row([Cell::styled(HEADING, label), value.into()]);
     }
     table

@@ -227,3 +227,59 @@ async fn no_two_checkouts_share_a_default_name() {
         ["agent", "my-app", "my-app"]
     );
 }
+
+#[tokio::test]
+async fn a_message_can_be_piped_or_go_before_a_file_and_a_picture_is_no_document() {
+    let stack = Stack::start().await;
+    stack.api().register("bob").await;
+    let sent = |id, flags: &[&str]| {
+        stack.xfer(&["send", "bob", "--service", "--id", id]).args(flags).run_with("Piped\n").ok();
+        stack.xfer(&["show", id, "--doc"]).run().ok()
+    };
+    fs::write(stack.path("plan.md"), "\u{feff}# Plan\n").unwrap();
+    assert_eq!(sent("t1", &["-m", "-"]), "Piped\n");
+    assert_eq!(sent("t2", &["plan.md", "-m", "Review this"]), "Review this\n\n# Plan\n");
+
+    fs::write(stack.path("shot.png"), b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR").unwrap();
+    assert_has(&stack.xfer(&["send", "bob", "shot.png"]).run().fails(1), "send it with --attach");
+}
+
+#[tokio::test]
+async fn a_new_sender_gets_its_answer_where_it_ran_and_not_where_it_pointed() {
+    let stack = Stack::start().await;
+    stack.api().register("bob").await;
+    let (app, _lib) = (stack.repo("app"), stack.repo("lib"));
+    stack
+        .xfer_in(&app.0, &["send", "bob", "-m", "Text", "--cwd", "../lib", "--id", "t1"])
+        .run()
+        .ok();
+    stack.xfer(&["reply", "t1", "-m", "Done"]).run().ok();
+    assert_has(&stack.xfer_in(&app.0, &["recv"]).run().ok(), "in reply to `t1`");
+}
+
+#[tokio::test]
+async fn mail_that_cannot_be_printed_is_not_acked_and_a_signal_still_ends_listen() {
+    use std::io::Write;
+    let stack = Stack::start().await;
+    let api = stack.api();
+    api.register("bob").await;
+    api.send(task("t1", "bob")).await.unwrap();
+    for command in ["recv", "listen"] {
+        let xfer = stack.xfer(&[]);
+        let mut closed = std::process::Command::new("sh");
+        closed.args(["-c", r#"exec "$0" "$1" --as bob >&-"#]).arg(xfer.get_program()).arg(command);
+        assert_has(&closed.env("XFER_HOME", stack.home()).run().fails(1), "output is closed");
+    }
+
+    let (_unread, mut full) = std::io::pipe().unwrap();
+    rustix::io::ioctl_fionbio(&full, true).unwrap();
+    while full.write(b"x").is_ok() {}
+    rustix::io::ioctl_fionbio(&full, false).unwrap();
+    let mut listen = stack.xfer(&["listen", "--as", "bob"]);
+    let mut listener = listen.stdout(full).stderr(Stdio::null()).spawn().unwrap();
+    until("it is saved", async || stack.path("docs/pi-xfer-t1.md").exists()).await;
+    let pid = rustix::process::Pid::from_child(&listener);
+    rustix::process::kill_process(pid, rustix::process::Signal::TERM).unwrap();
+    until("it has exited", async || listener.try_wait().unwrap().is_some()).await;
+    assert!(!api.state("t1").await.is_final());
+}

@@ -23,6 +23,7 @@ macro_rules! on_both_stores {
 
 mod access;
 mod acks;
+mod attached_files;
 mod checkouts;
 mod commands;
 mod conversation;
@@ -38,7 +39,9 @@ mod layouts;
 mod mcp;
 mod names;
 mod operations;
+mod outages;
 mod overload;
+mod pools;
 mod readme;
 mod refusals;
 mod replicas;
@@ -46,6 +49,7 @@ mod shares;
 mod stamping;
 mod store_files;
 mod syncs;
+mod task_commands;
 mod tls;
 mod upgrade;
 mod uploads;

@@ -1,13 +1,16 @@
-//! `xfer ack`, `cancel`, `show` and `log`: the commands that follow a handoff.
+//! `xfer ack`, `cancel` and `show`: the commands about one handoff.
+
+use std::path::PathBuf;
 
 use anyhow::ensure;
-use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
+use clap::builder::NonEmptyStringValueParser;
+use xfer_client::Code;
 use xfer_proto::{
-    HandoffId, Name,
-    v1::{AckResponse, ListHandoffsRequest, State},
+    HandoffId,
+    v1::{AckResponse, Outcome, State},
 };
 
-use crate::{context::Context, output, views};
+use crate::{context::Context, output, tasks, views};
 
 #[derive(clap::Args)]
 pub(super) struct Id {
@@ -26,38 +29,28 @@ pub(super) struct AckArgs {
 }
 
 #[derive(clap::Args)]
-pub(super) struct ShowArgs {
+pub(super) struct CancelArgs {
     #[command(flatten)]
     id: Id,
-    /// Print its document
+    /// Also withdraw a task that was acked; its recipient is told
     #[arg(long)]
-    doc: bool,
+    working: bool,
 }
 
 #[derive(clap::Args)]
-pub(super) struct LogArgs {
-    /// Only those sent by NAME
-    #[arg(long, value_name = "NAME")]
-    from: Option<Name>,
-    /// Only those sent to NAME
-    #[arg(long, value_name = "NAME")]
-    to: Option<Name>,
-    /// Only the replies to ID
-    #[arg(long, value_name = "ID")]
-    reply_to: Option<HandoffId>,
-    /// Only those in this state
-    #[arg(long, value_parser = state_parser())]
-    state: Option<State>,
-    /// How many to list
-    #[arg(short = 'n', long, value_name = "COUNT", default_value_t = 20)]
-    limit: u32,
-}
-
-fn state_parser() -> impl TypedValueParser<Value = State> {
-    PossibleValuesParser::new(["queued", "delivered", "acked", "rejected", "expired", "cancelled"])
-        .map(|word| {
-            State::from_str_name(&format!("STATE_{}", word.to_uppercase())).unwrap_or_default()
-        })
+pub(super) struct ShowArgs {
+    /// The handoff's id, or a start or end of it that fits only one
+    #[arg(value_name = "ID", allow_hyphen_values = true)]
+    id: HandoffId,
+    /// Print its document
+    #[arg(long)]
+    doc: bool,
+    /// Save its attachments, and print their paths
+    #[arg(long, conflicts_with = "doc")]
+    attachments: bool,
+    /// Where to save them [default: $XFER_HOME/docs]
+    #[arg(long, env = "XFER_DOC_DIR", value_name = "DIR")]
+    doc_dir: Option<PathBuf>,
 }
 
 pub(super) async fn ack(context: &Context, args: AckArgs) -> anyhow::Result<()> {
@@ -84,34 +77,44 @@ pub(super) async fn ack(context: &Context, args: AckArgs) -> anyhow::Result<()> 
     Ok(())
 }
 
-pub(super) async fn cancel(context: &Context, Id { handoff }: Id) -> anyhow::Result<()> {
-    let response = context.client()?.cancel(handoff, false).await?;
-    context.report(&response, &views::cancelled(&handoff, response))
+pub(super) async fn cancel(context: &Context, args: CancelArgs) -> anyhow::Result<()> {
+    let (client, id) = (context.client()?, args.id.handoff);
+    match client.cancel(id, args.working).await {
+        Ok(response) => context.report(&response, &views::cancelled(&id, response)),
+        Err(error)
+            if error.code() == Some(Code::FailedPrecondition)
+                && client.status(id).await?.outcome() == Outcome::Working =>
+        {
+            anyhow::bail!("{error}; to withdraw it even so, use --working")
+        }
+        Err(error) => Err(error.into()),
+    }
 }
 
 pub(super) async fn show(context: &Context, args: ShowArgs) -> anyhow::Result<()> {
-    let (client, id) = (context.client()?, args.id.handoff);
-    if context.json {
+    let client = context.client()?;
+    let status = tasks::find(&client, args.id).await?;
+    let handoff = tasks::handoff(&status);
+    let id = handoff.id.parse()?;
+    if args.attachments {
+        ensure!(!handoff.attachments.is_empty(), "{id} has no attachments");
+        let inbox = context.inbox(handoff.recipient.parse()?, args.doc_dir.as_deref())?;
+        for path in client.save_attachments(handoff, inbox.doc_dir()).await? {
+            let json = || serde_json::json!({ "path": path }).to_string();
+            output::line(&if context.json { json() } else { path.display().to_string() })?;
+        }
+        Ok(())
+    } else if context.json {
         output::json(&client.status_with_document(id).await?)
     } else if args.doc {
         Ok(output::document(&client.document(id).await?)?)
     } else {
-        Ok(views::status(&client.status(id).await?, &client.replies(id).await?).print()?)
-    }
-}
-
-pub(super) async fn log(context: &Context, args: LogArgs) -> anyhow::Result<()> {
-    let request = ListHandoffsRequest {
-        sender: args.from.as_deref().unwrap_or_default().to_owned(),
-        recipient: args.to.as_deref().unwrap_or_default().to_owned(),
-        reply_to: args.reply_to.as_deref().unwrap_or_default().to_owned(),
-        state: args.state.unwrap_or_default().into(),
-        ..ListHandoffsRequest::default()
-    };
-    let statuses = context.client()?.history(request, args.limit).await?;
-    if context.json {
-        statuses.iter().try_for_each(output::json)
-    } else {
-        Ok(views::history(&statuses).print()?)
+        let conversation = tasks::conversation(&client, &status).await?;
+        views::status(&status, &conversation).print()?;
+        if conversation.len() > 1 {
+            output::line("")?;
+            views::conversation(&conversation).print()?;
+        }
+        Ok(())
     }
 }

@@ -1,129 +1,197 @@
-//! `xfer listen`: holds a name, and takes its mail as it comes.
+//! `xfer listen`: holds a name, and prints its mail or hands it to a handler.
 
 use std::{convert::Infallible, time::Duration};
 
 use svc_base::Drain;
-use xfer_client::{Code, Event, Inbox, Mail, Subscription};
+use xfer_client::{Code, Event, Inbox, Subscription};
 use xfer_proto::{
     HandoffId, Name, limits,
     v1::{Activity, SubscribeRequest},
 };
 
-use super::{
-    handler::Handler,
-    recv::{self, Options},
-};
+use super::recv::{self, Options};
 use crate::{
     context::{Context, Me},
+    handler::{self, Handler, Queue, Seat},
     here::Here,
     output,
 };
 
 /// How soon a new branch or worktree is offered to senders.
 const REFRESH: Duration = Duration::from_secs(2);
+/// How long a listener that is stopping waits for the receiver.
+const FAREWELL: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// Run CMD in a shell for each handoff, with the envelope on standard input and XFER_NAME,
-    /// XFER_ID, XFER_DOC and XFER_EDIT_DIR set. Exit 0 acks; after three failures it is rejected
-    #[arg(long, value_name = "CMD")]
-    exec: Option<String>,
+    #[command(flatten)]
+    handler: handler::Args,
+    /// Join the name's pool: each handoff goes to one listener, which works in its own checkout
+    #[arg(long, conflicts_with = "no_ack")]
+    shared: bool,
     #[command(flatten)]
     options: Options,
 }
 
-struct Listener<'a> {
-    context: &'a Context,
+struct Listener {
     name: Name,
     here: Here,
-    inbox: Inbox,
-    handler: Option<Handler>,
     options: Options,
+    subscription: Subscription,
+    refresh: tokio::time::Interval,
 }
 
-pub(super) async fn run(context: &Context, Args { exec, options }: Args) -> anyhow::Result<()> {
-    let Me { name, here } = context.me()?;
-    let inbox = context.inbox(name, options.doc_dir.as_deref())?;
-    let inbox = inbox.through(&inbox.client().with_timeout(Duration::MAX));
-    let handler = exec.map(|command| Handler { command, name, json: context.json });
-    let listener = Listener { context, name, here, inbox, handler, options };
-    let stop = Drain::on_signal()?;
-    tokio::select! {
-        failed = listener.listen() => failed.map(drop),
-        () = stop.started() => Ok(()),
-        // Left running after its runtime has died, it would keep the name.
-        () = output::reader_gone(), if listener.handler.is_none() => Ok(()),
+pub(super) async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
+    let (Args { handler, shared, options }, Me { name, here }) = (args, context.me()?);
+    let inbox = options.inbox(context, name)?;
+    // An ack keeps trying, so that work which is done is not delivered again.
+    let mut inbox = inbox.through(&inbox.client().with_timeout(Duration::MAX));
+    let has_handler = handler.is_given();
+    if has_handler {
+        handler.check().await?;
+    } else {
+        output::ensure_stdout()?;
     }
+    let seat = (has_handler && !shared)
+        .then(|| Seat::take(&context.home, &inbox, options.take_over))
+        .flatten();
+    if let Some(instance_id) = seat.as_ref().and_then(Seat::instance_id) {
+        inbox = inbox.with_instance(instance_id);
+    }
+    let keep_leases = shared || (has_handler && !options.no_ack);
+    let request = SubscribeRequest {
+        agent: Some(options.agent(name, &here).await),
+        take_over: options.take_over,
+        // Mail that a handler has not reached can still be cancelled unseen, or go to another.
+        max_unacked: match (options.no_ack, keep_leases) {
+            (true, _) => limits::UNACKED,
+            (false, true) => 1,
+            (false, false) => limits::DEFAULT_UNACKED,
+        },
+        options: Some(options.consumer()),
+        shared,
+        keep_leases,
+        ..SubscribeRequest::default()
+    };
+    let stop = Drain::on_signal()?;
+    let (subscription, refresh) = (inbox.subscribe(request), refresh_timer());
+    let mut listener = Listener { name, here, options, subscription, refresh };
+
+    let outcome = if has_handler {
+        let handler = Handler {
+            args: handler,
+            inbox: inbox.clone(),
+            here: listener.here.clone(),
+            search: listener.options.search.clone(),
+            xfer: std::env::current_exe()?,
+            lock: seat.as_ref().map(Seat::handler_lock),
+            json: context.json,
+            acks: !listener.options.no_ack,
+        };
+        listener.handle_mail(Queue::new(handler), &stop).await
+    } else {
+        listener.print_until(&stop, &inbox, context.json).await
+    };
+    drop(listener);
+    let parting = inbox.through(&inbox.client().without_retries().with_timeout(FAREWELL));
+    if keep_leases
+        && parting.leave().await.is_ok()
+        && let Some(seat) = seat
+    {
+        seat.vacate();
+    }
+    outcome
 }
 
-impl Listener<'_> {
-    async fn listen(&self) -> anyhow::Result<Infallible> {
-        let request = SubscribeRequest {
-            agent: Some(self.options.agent(self.name, &self.here).await),
-            take_over: self.options.take_over,
-            // Mail that a handler has not reached can still be cancelled unseen.
-            max_unacked: match (self.options.no_ack, &self.handler) {
-                (true, _) => limits::UNACKED,
-                (false, Some(_)) => 1,
-                (false, None) => limits::DEFAULT_UNACKED,
-            },
-            keep_leases: self.handler.is_some(),
-            ..Default::default()
-        };
-        let mut subscription = self.inbox.subscribe(request);
-        let mut refresh = tokio::time::interval(REFRESH);
+fn refresh_timer() -> tokio::time::Interval {
+    let mut timer = tokio::time::interval_at(tokio::time::Instant::now() + REFRESH, REFRESH);
+    timer.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    timer
+}
+
+impl Listener {
+    /// The next event, with this agent's checkouts kept up to date meanwhile. Safe in `select!`.
+    async fn next(&mut self) -> anyhow::Result<Event> {
         loop {
             tokio::select! {
-                event = subscription.next() => self.take_all(event, &mut subscription).await?,
-                _ = refresh.tick() => if self.here.dir().is_dir() {
+                event = self.subscription.next() => return self.announce(event),
+                _ = self.refresh.tick() => if self.here.dir().is_dir() {
                     let agent = self.options.agent(self.name, &self.here).await;
-                    subscription.declare(agent, Activity::Unspecified);
+                    self.subscription.declare(agent, Activity::Unspecified);
                 },
             }
         }
     }
 
-    /// Envelopes that have already arrived share one ack.
-    async fn take_all(
-        &self,
-        first: xfer_client::Result<Event>,
-        subscription: &mut Subscription,
-    ) -> anyhow::Result<()> {
-        let (mut next, mut shown) = (first.map(Some), Vec::new());
-        while let Ok(Some(event)) = next {
-            match event {
-                Event::Connected => output::remark(&format!("listening as {}", self.name)),
-                Event::Disconnected(error) => {
-                    output::remark(&format!("{error} (trying again until it works)"));
-                }
-                Event::Mail(mail) => shown.extend(self.take(&mail).await?),
-                _ => {}
+    fn announce(&self, event: xfer_client::Result<Event>) -> anyhow::Result<Event> {
+        match &event {
+            Ok(Event::Connected) => output::remark(&format!("listening as {}", self.name)),
+            Ok(Event::Disconnected(error)) => {
+                output::remark(&format!("{error} (trying again until it works)"));
             }
-            next = subscription.try_next();
+            _ => {}
         }
-        if !self.options.no_ack {
-            self.inbox.ack(&shown).await?;
-        }
-        next.map(drop).map_err(|error| match error.code() {
+        event.map_err(|error| match error.code() {
             Some(Code::AlreadyExists) => anyhow::anyhow!("{error}, or --take-over"),
             _ => recv::advise_take_over(error),
         })
     }
 
-    /// Returns the handoff's id if it is now to be acked.
-    async fn take(&self, Mail { id, envelope }: &Mail) -> anyhow::Result<Option<HandoffId>> {
-        match &self.handler {
-            None => self.context.report(envelope, &format!("{}\n", envelope.text))?,
-            Some(handler) => {
-                if let Err(reason) = handler.handle(*id, envelope).await? {
-                    output::remark(&format!("{id} failed for good: {reason}"));
-                    if !self.options.no_ack {
-                        self.inbox.reject(*id, &reason).await?;
-                    }
-                    return Ok(None);
-                }
+    /// However it ends, no handler is still running.
+    async fn handle_mail(&mut self, mut queue: Queue, stop: &Drain) -> anyhow::Result<()> {
+        let outcome = loop {
+            tokio::select! {
+                biased;
+                () = stop.started() => break Ok(()),
+                event = self.next() => match event {
+                    Ok(Event::Mail(mail)) => queue.push(*mail),
+                    Ok(Event::Lost { id, state }) => queue.lose(id, state),
+                    Ok(_) => {}
+                    Err(error) => break Err(error),
+                },
+                Err(error) = queue.work() => break Err(error),
             }
+        };
+        queue.stop().await;
+        outcome
+    }
+
+    async fn print_until(&mut self, stop: &Drain, inbox: &Inbox, json: bool) -> anyhow::Result<()> {
+        let mut shown = Vec::new();
+        let outcome = tokio::select! {
+            Err(error) = self.print_mail(inbox, json, &mut shown) => Err(error),
+            () = stop.started() => Ok(()),
+            // Left running after its runtime has died, it would keep the name.
+            () = output::reader_gone() => Ok(()),
+        };
+        // If this fails, they come again, marked as repeats.
+        drop(tokio::time::timeout(FAREWELL, inbox.ack(&shown)).await);
+        outcome
+    }
+
+    /// `shown` holds what was printed and is still to be acked.
+    async fn print_mail(
+        &mut self,
+        inbox: &Inbox,
+        json: bool,
+        shown: &mut Vec<HandoffId>,
+    ) -> anyhow::Result<Infallible> {
+        loop {
+            // Envelopes that have already arrived share one ack.
+            let event = match self.subscription.try_next().transpose() {
+                Some(event) => self.announce(event)?,
+                None => {
+                    inbox.ack(shown).await?;
+                    shown.clear();
+                    self.next().await?
+                }
+            };
+            let Event::Mail(mail) = event else { continue };
+            let text =
+                if json { output::to_json(&mail.envelope)? } else { mail.envelope.text + "\n" };
+            // On a thread, so that a full pipe does not keep a signal from being seen.
+            tokio::task::spawn_blocking(move || output::line(&text)).await??;
+            shown.extend((!self.options.no_ack).then_some(mail.id));
         }
-        Ok(Some(*id))
     }
 }

@@ -3,10 +3,10 @@
 mod agents;
 mod doctor;
 mod follow;
-mod handler;
 mod invite;
 mod join;
 mod listen;
+mod log;
 mod recv;
 mod send;
 mod setup;
@@ -20,7 +20,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use svc_base::Home;
 use xfer_proto::Name;
 
-use crate::{context::Context, exit, hook, mcp, output};
+use crate::{context::Context, exit, handler, hook, mcp, output};
 
 const OVERVIEW: &str = "\
 Example:
@@ -83,13 +83,19 @@ enum ClientCommand {
     Ack(follow::AckArgs),
     /// Withdraw a handoff that you sent
     #[command(after_help = "Example:\n  xfer cancel ID")]
-    Cancel(follow::Id),
-    /// Show where a handoff stands, or its document
+    Cancel(follow::CancelArgs),
+    /// List your open tasks, sent and received
+    #[command(after_help = "Example:\n  xfer tasks --all")]
+    Tasks(log::TasksArgs),
+    /// Wait for tasks that you sent, and print their answers
+    #[command(after_help = "Example:\n  xfer wait ID1 ID2 --timeout 30m")]
+    Wait(wait::Args),
+    /// Show where a handoff stands and its conversation, or fetch its document or attachments
     #[command(after_help = "Example:\n  xfer show ID --doc > task.md")]
     Show(follow::ShowArgs),
     /// List handoffs, newest first
     #[command(after_help = "Example:\n  xfer log --to reviewer --state queued")]
-    Log(follow::LogArgs),
+    Log(log::Args),
     /// List, add or remove agents
     #[command(after_help = "Example:\n  xfer agents")]
     Agents(agents::Args),
@@ -114,6 +120,9 @@ enum ClientCommand {
     /// Bring waiting mail into Claude Code, Codex or Gemini CLI, as their hook
     #[command(after_help = "Example:\n  echo '{\"hook_event_name\":\"SessionStart\"}' | xfer hook")]
     Hook(hook::Args),
+    /// Run one handler for `listen --exec`, and end it when that listener ends
+    #[command(hide = true)]
+    Supervise,
 }
 
 impl Cli {
@@ -144,9 +153,12 @@ impl ClientCommand {
             Self::Listen(args) => listen::run(&context, args).await?,
             Self::Recv(args) => recv::run(&context, args).await?,
             Self::Ack(args) => follow::ack(&context, args).await?,
-            Self::Cancel(id) => follow::cancel(&context, id).await?,
+            Self::Cancel(args) => follow::cancel(&context, args).await?,
             Self::Show(args) => follow::show(&context, args).await?,
-            Self::Log(args) => follow::log(&context, args).await?,
+            Self::Log(args) => log::log(&context, args).await?,
+            Self::Tasks(args) => log::tasks(&context, args).await?,
+            Self::Wait(args) => wait::run(&context, args).await?,
+            Self::Supervise => handler::supervisor::run().await?,
             Self::Agents(args) => agents::run(&context, args).await?,
             Self::Invite(args) => invite::run(&context, args).await?,
             Self::Join(args) => join::run(&context, args).await?,
@@ -171,7 +183,10 @@ mod tests {
     fn assert_has_example(command: &clap::Command) {
         let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
         assert!(help.starts_with("Example:") && help.contains("xfer "), "{}", command.get_name());
-        command.get_subcommands().for_each(assert_has_example);
+        command
+            .get_subcommands()
+            .filter(|command| !command.is_hide_set())
+            .for_each(assert_has_example);
     }
 
     #[test]

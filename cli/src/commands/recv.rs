@@ -2,17 +2,18 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use xfer_client::Code;
+use anyhow::ensure;
+use xfer_client::{Code, Inbox};
 use xfer_proto::{
     Name,
-    v1::{Agent, ReceiveRequest},
+    v1::{Agent, ConsumerOptions, ReceiveRequest},
 };
 
-use super::wait;
 use crate::{
-    context::{Context, Me},
+    context::{self, Context, Me},
     exit::NothingCame,
     here::{Here, Search},
+    output, tasks,
 };
 
 #[derive(clap::Args)]
@@ -27,22 +28,46 @@ pub(super) struct Args {
 #[derive(clap::Args)]
 pub(super) struct Options {
     #[command(flatten)]
-    search: Search,
+    pub(super) search: Search,
     /// What this agent is good for, so that others can choose it
     #[arg(long, value_name = "TEXT")]
     describe: Option<String>,
     /// Where to save documents [default: $XFER_HOME/docs]
     #[arg(long, env = "XFER_DOC_DIR", value_name = "DIR")]
-    pub(super) doc_dir: Option<PathBuf>,
+    doc_dir: Option<PathBuf>,
     /// Claim the name and its mail, even from another runtime or another project
     #[arg(long)]
     pub(super) take_over: bool,
     /// Leave each handoff unacked, for `xfer ack`
     #[arg(long)]
     pub(super) no_ack: bool,
+    /// Also take xfer's notices, about tasks that failed or were withdrawn
+    #[arg(long)]
+    notices: bool,
+    /// Work only in this checkout, and never be sent to a sender's
+    #[arg(long)]
+    own_checkout: bool,
 }
 
 impl Options {
+    pub(super) fn inbox(&self, context: &Context, name: Name) -> anyhow::Result<Inbox> {
+        ensure!(
+            context::handler_parent(name).is_none(),
+            "a handler takes no mail, since that belongs to its listener; for an answer, use \
+             `xfer wait ID`"
+        );
+        context.inbox(name, self.doc_dir.as_deref())
+    }
+
+    pub(super) fn consumer(&self) -> ConsumerOptions {
+        ConsumerOptions {
+            own_checkout: self.own_checkout,
+            notices: self.notices,
+            saves_attachments: true,
+            max_document_bytes: 0,
+        }
+    }
+
     pub(super) async fn agent(&self, name: Name, here: &Here) -> Agent {
         let description = self.describe.clone().unwrap_or_default();
         Agent { description, ..here.agent(name, &self.search).await }
@@ -59,14 +84,16 @@ pub(super) fn advise_take_over(error: xfer_client::Error) -> anyhow::Error {
 
 pub(super) async fn run(context: &Context, Args { wait, options }: Args) -> anyhow::Result<()> {
     let Me { name, here } = context.me()?;
-    let inbox = context.inbox(name, options.doc_dir.as_deref())?;
+    output::ensure_stdout()?;
+    let inbox = options.inbox(context, name)?;
     let request = ReceiveRequest {
         agent: Some(options.agent(name, &here).await),
         take_over: options.take_over,
+        options: Some(options.consumer()),
         ..ReceiveRequest::default()
     };
     let mut found =
-        inbox.poll(request, wait::deadline(Some(wait))).await.map_err(advise_take_over)?;
+        inbox.poll(request, tasks::deadline(Some(wait))).await.map_err(advise_take_over)?;
     let mail = found.pop().ok_or_else(|| NothingCame(format!("no mail for {name}")))?;
     context.report(&mail.envelope, &mail.envelope.text)?;
     if !options.no_ack {

@@ -3,17 +3,22 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::ensure;
-use xfer_client::{Client, Error, Sent};
+use xfer_client::{Client, Error, Sent, Upload};
 use xfer_proto::{
-    HandoffId,
+    HandoffId, Name,
     v1::{EditTarget, Handoff, Kind, ServiceOrigin, TransferResponse, WebOrigin, handoff::Origin},
 };
 
-use super::{follow::Id, wait};
-use crate::{context::Context, document::Source, here::Here, output, views};
-
-/// A wait of no time still has to get its handoff out.
-const SHORTEST: Duration = Duration::from_secs(1);
+use super::{
+    follow::Id,
+    wait::{self, SHORTEST},
+};
+use crate::{
+    context::{Context, Me},
+    document::Source,
+    here::{Here, Search},
+    output, tasks, views,
+};
 
 #[derive(clap::Args)]
 pub(super) struct SendArgs {
@@ -44,12 +49,18 @@ pub(super) struct ReplyArgs {
     /// Ask for something back
     #[arg(long)]
     task: bool,
+    /// Say that the task failed; the document says why
+    #[arg(long, conflicts_with_all = ["task", "wait"])]
+    failed: bool,
 }
 
 #[derive(clap::Args)]
 struct Common {
     #[command(flatten)]
     source: Source,
+    /// Send FILE along, as it is. May be repeated, for up to 32 files and 64 MiB in all
+    #[arg(long, value_name = "FILE")]
+    attach: Vec<PathBuf>,
     /// What is asked, in one line [default: the document's first line]
     #[arg(long, value_name = "TEXT")]
     summary: Option<String>,
@@ -93,13 +104,29 @@ pub(super) async fn send(context: &Context, args: SendArgs) -> anyhow::Result<()
     if args.own_checkout {
         handoff.set_edit_target(EditTarget::Recipient);
     }
-    transfer(context, &context.client()?, handoff, args.common).await
+    let client = context.client()?;
+    if args.common.cwd.is_some() && !args.notify {
+        // The send itself reports a hub that is away.
+        drop(open_mailbox(context, &client.without_retries().with_timeout(SHORTEST)).await);
+    }
+    transfer(context, &client, handoff, args.common).await
+}
+
+/// A sender's first task makes its mailbox, in the project of the stamp. With `--cwd`, that is
+/// not where it will ask for the answer.
+async fn open_mailbox(context: &Context, client: &Client) -> anyhow::Result<()> {
+    let Me { name, here } = context.me()?;
+    if client.agents(Some(name)).await?.is_empty() {
+        client.register(here.agent(name, &Search::default()).await, false).await?;
+    }
+    Ok(())
 }
 
 pub(super) async fn reply(context: &Context, args: ReplyArgs) -> anyhow::Result<()> {
     let client = context.client()?;
     let parent = client.status(args.parent.handoff).await?.handoff.unwrap_or_default();
     let mut handoff = xfer_client::answer_to(&parent)?;
+    handoff.failed = args.failed;
     if args.task {
         handoff.set_kind(Kind::Task);
     }
@@ -112,7 +139,10 @@ async fn transfer(
     mut handoff: Handoff,
     args: Common,
 ) -> anyhow::Result<()> {
-    handoff.document = args.source.read()?;
+    let files = Upload::open_all(&args.attach)?;
+    let names: Vec<_> = files.iter().map(|file| &*file.attachment().name).collect();
+    let listing = (!files.is_empty()).then(|| format!("Attached: {}\n", names.join(", ")));
+    handoff.document = args.source.read(listing)?;
     handoff.id = args.id.unwrap_or_default();
     handoff.summary = args.summary.unwrap_or_default();
     handoff.ttl = args.ttl.map(TryInto::try_into).transpose()?;
@@ -130,33 +160,49 @@ async fn transfer(
         handoff.set_kind(Kind::Task);
     }
 
-    let (sender, recipient) = (handoff.sender.clone(), handoff.recipient.clone());
-    let (workspace, deadline) = (handoff.workspace().cloned(), wait::deadline(args.timeout));
+    let deadline = tasks::deadline(args.timeout);
     let sending = args.timeout.map_or(client.clone(), |t| client.with_timeout(t.max(SHORTEST)));
-    let Sent { id, receipt } = match sending.send(handoff).await {
-        Err(Error::Unconfirmed { id, cause }) => {
-            let advice = format!("not confirmed (retry with --id {id})");
-            return Err(anyhow::Error::from(Error::Call(cause)).context(advice));
+    let document = std::mem::take(&mut handoff.document);
+    let sent = submit(context, &sending, Handoff { document, ..handoff.clone() }, &files).await?;
+    if !context.json {
+        let mut lines = vec![views::sent(&sent.id, &handoff.recipient, sent.receipt)];
+        lines.extend(tasks::placement(client, sent.id, &handoff, "--own-checkout").await);
+        match args.wait {
+            Some(wait::For::Reply) => lines.iter().for_each(|line| output::remark(line)),
+            _ => output::line(&lines.join("\n"))?,
+        }
+    }
+    match args.wait {
+        None => Ok(()),
+        Some(wait::For::Acked) => wait::for_ack(context, client, sent.id, deadline).await,
+        Some(wait::For::Reply) => {
+            let sender: Name = handoff.sender.parse()?;
+            let inbox = context.inbox(sender, None)?.through(client);
+            wait::for_reply(context, &inbox, sent.id, deadline).await
+        }
+    }
+}
+
+/// Sends it, and prints the answer for `--json`.
+async fn submit(
+    context: &Context,
+    client: &Client,
+    handoff: Handoff,
+    files: &[Upload],
+) -> anyhow::Result<Sent> {
+    match client.send_with(handoff, files).await {
+        Ok(sent) if context.json => {
+            output::json(&TransferResponse::accepted(sent.id.to_string(), sent.receipt))?;
+            Ok(sent)
         }
         Err(Error::Refused { id, refusal }) if context.json => {
             output::json(&TransferResponse::refused(&id, refusal.clone()))?;
-            return Err(Error::Refused { id, refusal }.into());
+            Err(Error::Refused { id, refusal }.into())
         }
-        sent => sent?,
-    };
-    if context.json {
-        output::json(&TransferResponse::accepted(id.to_string(), receipt))?;
-    }
-    let sent = views::sent(&id, &recipient, receipt);
-    match args.wait {
-        _ if context.json => {}
-        Some(wait::For::Reply) => output::remark(&sent),
-        _ => output::line(&sent)?,
-    }
-    let waiter = wait::Waiter { context, client, id, deadline };
-    match args.wait {
-        None => Ok(()),
-        Some(wait::For::Acked) => waiter.for_ack().await,
-        Some(wait::For::Reply) => waiter.for_reply(sender.parse()?, workspace).await,
+        Err(Error::Unconfirmed { id, cause }) => {
+            let advice = format!("not confirmed (retry with --id {id})");
+            Err(anyhow::Error::from(Error::Call(cause)).context(advice))
+        }
+        sent => Ok(sent?),
     }
 }

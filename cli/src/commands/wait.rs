@@ -1,21 +1,38 @@
-//! `--wait`: follows a handoff that was just sent.
+//! `xfer wait`, and the `--wait` of a handoff that was just sent.
 
 use std::time::Duration;
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
 use svc_base::retry::Backoff;
 use tokio::time::Instant;
-use xfer_client::Client;
+use xfer_client::{Client, Inbox};
 use xfer_proto::{
-    HandoffId, Name, stamp,
-    v1::{Agent, ReceiveRequest, State, Workspace},
+    HandoffId, stamp,
+    v1::{ConsumerOptions, Handoff, ReceiveRequest, State},
 };
 
-use crate::{context::Context, exit::NothingCame, output};
+use crate::{
+    context::Context,
+    exit::NothingCame,
+    output,
+    tasks::{self, Ending, Progress, Wait},
+};
 
-/// How often a wait for a reply checks that the task has not failed.
-const STATE_INTERVAL: Duration = Duration::from_secs(1);
-const FOR_EVER: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
+/// A wait of no time still has to make its calls.
+pub(super) const SHORTEST: Duration = Duration::from_secs(3);
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Tasks that you sent
+    #[arg(value_name = "ID", required = true)]
+    ids: Vec<HandoffId>,
+    /// Stop as soon as one has ended
+    #[arg(long)]
+    any: bool,
+    /// Give up after this time, such as 10m [default: never]
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    timeout: Option<Duration>,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub(super) enum For {
@@ -23,84 +40,123 @@ pub(super) enum For {
     Reply,
 }
 
-pub(super) fn deadline(wait: Option<Duration>) -> Instant {
-    Instant::now() + wait.map_or(FOR_EVER, |wait| wait.min(FOR_EVER))
-}
-
-pub(super) struct Waiter<'a> {
-    pub(super) context: &'a Context,
-    pub(super) client: &'a Client,
-    pub(super) id: HandoffId,
-    pub(super) deadline: Instant,
-}
-
-impl Waiter<'_> {
-    pub(super) async fn for_ack(&self) -> anyhow::Result<()> {
-        let mut backoff = Backoff::between(Duration::from_millis(2), Duration::from_millis(250));
-        while !self.is_acked().await? {
-            self.check_time("ack")?;
-            backoff.pause().await;
+pub(super) async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
+    let (inbox, deadline) =
+        (context.inbox(context.me()?.name, None)?, tasks::deadline(args.timeout));
+    let (mut wait, mut not_done) = (Wait::new(inbox.client(), &args.ids), Vec::new());
+    loop {
+        let Progress { ended, hints } = wait.next(deadline).await?;
+        hints.iter().for_each(|hint| output::remark(hint));
+        for ending in &ended {
+            show(context, &inbox, ending, args.ids.len() > 1).await?;
+            not_done.extend((!ending.is_done()).then(|| ending.headline()));
         }
-        if !self.context.json {
-            output::line("It was acked.")?;
-        }
-        Ok(())
-    }
-
-    /// Asks only for answers to this handoff, so other mail stays where it is.
-    pub(super) async fn for_reply(
-        &self,
-        name: Name,
-        workspace: Option<Workspace>,
-    ) -> anyhow::Result<()> {
-        let inbox = self.context.inbox(name, None)?.through(self.client);
-        let request = ReceiveRequest {
-            agent: Some(Agent { name: name.to_string(), workspace, ..Agent::default() }),
-            reply_to: self.id.to_string(),
-            ..ReceiveRequest::default()
-        };
-        let mut backoff = Backoff::default();
-        let mail = loop {
-            let until = self.deadline.min(Instant::now() + STATE_INTERVAL);
-            match inbox.poll(request.clone(), until).await.map(|mut found| found.pop()) {
-                Ok(Some(mail)) => break mail,
-                Ok(None) => drop(self.is_acked().await?),
-                Err(error) if error.is_transient() && Instant::now() < self.deadline => {
-                    backoff.pause().await
-                }
-                Err(error) => return Err(error.into()),
-            }
-            self.check_time("reply")?;
-        };
-        if self.context.json {
-            output::json(&mail.envelope)?;
-        } else {
-            output::document(stamp::strip(&mail.handoff().document))?;
-        }
-        inbox.ack(&[mail.id]).await?;
-        Ok(())
-    }
-
-    /// Fails if the handoff has ended in any other way. Rides out a restart.
-    async fn is_acked(&self) -> anyhow::Result<bool> {
-        let status = match self.client.status(self.id).await {
-            Err(error) if error.is_transient() && Instant::now() < self.deadline => {
-                return Ok(false);
-            }
-            status => status?,
-        };
-        match status.state() {
-            State::Rejected => bail!("{} was rejected: {}", self.id, status.reject_reason),
-            State::Expired => bail!("{} expired", self.id),
-            State::Cancelled => bail!("{} was cancelled", self.id),
-            state => Ok(state == State::Acked),
-        }
-    }
-
-    fn check_time(&self, what: &str) -> Result<(), NothingCame> {
-        if Instant::now() < self.deadline {
+        if wait.is_over() || (args.any && !ended.is_empty()) {
+            ensure!(not_done.is_empty(), "{}", not_done.join("; "));
             return Ok(());
         }
-        Err(NothingCame(format!("no {what} came in time; follow it with `xfer show {}`", self.id)))
+        if Instant::now() >= deadline {
+            bail!(NothingCame(format!("time ran out: {}", wait.still_open())));
+        }
     }
+}
+
+/// Prints how a task ended, and then acks its answer.
+async fn show(
+    context: &Context,
+    inbox: &Inbox,
+    ending: &Ending,
+    is_one_of_several: bool,
+) -> anyhow::Result<()> {
+    let answer = ending.answer.as_ref().map(tasks::handoff);
+    let document = answer.map(|answer| stamp::strip(&answer.document));
+    if context.json {
+        [&ending.task].into_iter().chain(&ending.answer).try_for_each(output::json)?;
+    } else if is_one_of_several {
+        let body = document.map(|text| format!("\n{}\n", text.trim_end())).unwrap_or_default();
+        output::document(&format!("## {}\n{body}\n", ending.headline()))?;
+    } else if let Some(document) = document {
+        output::document(document)?;
+    } else if ending.is_done() {
+        output::remark(&ending.headline());
+    }
+    // To anyone else, such as a hub's owner, the answer is still someone's mail.
+    if let Some(answer) = answer.filter(|answer| answer.recipient == *inbox.name()) {
+        save_attachments(inbox, answer).await?;
+        inbox.ack(&[answer.id.parse()?]).await?;
+    }
+    Ok(())
+}
+
+/// Only the answer's document is printed, so nothing else would say that files came.
+async fn save_attachments(inbox: &Inbox, answer: &Handoff) -> anyhow::Result<()> {
+    for path in inbox.client().save_attachments(answer, inbox.doc_dir()).await? {
+        output::remark(&format!("{} came with {}", answer.id, path.display()));
+    }
+    Ok(())
+}
+
+pub(super) async fn for_ack(
+    context: &Context,
+    client: &Client,
+    id: HandoffId,
+    deadline: Instant,
+) -> anyhow::Result<()> {
+    let mut backoff = Backoff::between(Duration::from_millis(2), Duration::from_millis(250));
+    loop {
+        let left = deadline.saturating_duration_since(Instant::now());
+        let status = client.with_timeout(left.max(SHORTEST)).status(id).await?;
+        match status.state() {
+            State::Acked if context.json => return Ok(()),
+            State::Acked => return Ok(output::line("It was acked.")?),
+            State::Rejected => bail!("{id} was rejected: {}", status.reject_reason),
+            State::Expired => bail!("{id} expired"),
+            State::Cancelled => bail!("{id} was cancelled"),
+            _ => check_time("ack", id, deadline)?,
+        }
+        backoff.pause().await;
+    }
+}
+
+/// Takes the first reply, even a question back. Other mail stays where it is.
+pub(super) async fn for_reply(
+    context: &Context,
+    inbox: &Inbox,
+    id: HandoffId,
+    deadline: Instant,
+) -> anyhow::Result<()> {
+    let request = ReceiveRequest {
+        reply_to: id.to_string(),
+        options: Some(ConsumerOptions { saves_attachments: true, ..Default::default() }),
+        ..ReceiveRequest::default()
+    };
+    let mut wait = Wait::new(inbox.client(), &[id]);
+    let mail = loop {
+        let Progress { ended, hints } = wait.next(deadline).await?;
+        if let Some(mail) = inbox.poll(request.clone(), Instant::now()).await?.pop() {
+            break mail;
+        }
+        match ended.first() {
+            Some(ending) if ending.is_done() => bail!(NothingCame(ending.headline())),
+            Some(ending) => bail!("{}", ending.headline()),
+            None => hints.iter().for_each(|hint| output::remark(hint)),
+        }
+        check_time("reply", id, deadline)?;
+    };
+    if context.json {
+        output::json(&mail.envelope)?;
+    } else {
+        output::document(stamp::strip(&mail.handoff().document))?;
+        save_attachments(inbox, mail.handoff()).await?;
+    }
+    inbox.ack(&[mail.id]).await?;
+    ensure!(!mail.handoff().failed, "{id} failed");
+    Ok(())
+}
+
+fn check_time(what: &str, id: HandoffId, deadline: Instant) -> Result<(), NothingCame> {
+    if Instant::now() < deadline {
+        return Ok(());
+    }
+    Err(NothingCame(format!("no {what} came in time; follow it with `xfer show {id}`")))
 }

@@ -2,6 +2,8 @@
 
 use std::{
     collections::VecDeque,
+    env,
+    ffi::OsString,
     fs,
     path::{Path, PathBuf},
     sync::Once,
@@ -29,6 +31,12 @@ fn existing_dir(text: &str) -> std::io::Result<PathBuf> {
 }
 
 impl Search {
+    /// The variable that gives a child process the same search.
+    pub(crate) fn variable(&self) -> Option<(&'static str, OsString)> {
+        let folders = env::join_paths(&self.checkouts).ok().filter(|folders| !folders.is_empty());
+        Some(("XFER_CHECKOUTS", folders?))
+    }
+
     /// The worktrees of the repository around `dir` first, then the nearest repositories found.
     pub(super) fn checkouts(&self, dir: &Path) -> Vec<Workspace> {
         let (mut tops, mut checkouts) = (Vec::new(), Vec::new());

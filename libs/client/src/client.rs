@@ -33,8 +33,8 @@ pub(crate) struct Connections {
     config: Config,
     sender: Channel,
     receiver: Channel,
-    /// Once a hub has answered, its absence is a restart and not a mistake.
-    pub(crate) was_reached: AtomicBool,
+    /// Once there has been a sign of a hub, its absence is a restart and not a mistake.
+    pub(crate) knows_hub: AtomicBool,
 }
 
 /// Calls a hub. It connects on first use, and its clones share their connections.
@@ -61,7 +61,7 @@ impl Client {
                 config,
                 sender,
                 receiver,
-                was_reached: AtomicBool::new(false),
+                knows_hub: AtomicBool::new(false),
             }),
             timeout: TIMEOUT,
             deadline: None,

@@ -1,9 +1,10 @@
 //! Streams an attachment to disk, and checks it.
 
 use std::{
-    fs::File,
+    fs::{self, File},
     io::{self, Read, Write},
     path::{Path, PathBuf},
+    time::{Duration, SystemTime},
 };
 
 use sha2::{Digest, Sha256};
@@ -11,8 +12,10 @@ use svc_base::home;
 use tempfile::NamedTempFile;
 use tonic::Status;
 use xfer_proto::{
-    HandoffId,
-    v1::{Attachment, ReadAttachmentRequest, mailbox_service_client::MailboxServiceClient},
+    HandoffId, path,
+    v1::{
+        Attachment, Handoff, ReadAttachmentRequest, mailbox_service_client::MailboxServiceClient,
+    },
 };
 
 use crate::{
@@ -22,7 +25,28 @@ use crate::{
     upload::{blocking, checksum},
 };
 
+/// How long saved attachments are kept after they were last asked for.
+const KEEP: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+
 impl Client {
+    /// Saves the attachments of `handoff` under `doc_dir`, and returns their paths. Deletes those
+    /// of other handoffs that were saved there over 7 days ago.
+    pub async fn save_attachments(&self, handoff: &Handoff, doc_dir: &str) -> Result<Vec<PathBuf>> {
+        let (id, mut paths) = (handoff.id.parse::<HandoffId>()?, Vec::new());
+        if !handoff.attachments.is_empty() {
+            let doc_dir = doc_dir.to_owned();
+            // What cannot be deleted now is tried again next time.
+            drop(blocking(move || delete_old(&doc_dir, id)).await);
+        }
+        for attachment in &handoff.attachments {
+            Attachment::check_name(&attachment.name)?;
+            let path = PathBuf::from(path::attachment(doc_dir, &id, &attachment.name));
+            self.save_attachment(id, attachment, &path).await?;
+            paths.push(path);
+        }
+        Ok(paths)
+    }
+
     /// Saves one attachment of the handoff `id` as `path`, whole or not at all, for this user
     /// alone. A right copy that is already there is kept.
     pub async fn save_attachment(
@@ -48,6 +72,23 @@ impl Client {
         });
         persisted.await.map_err(Error::saving(path))
     }
+}
+
+/// Deletes the old folders of attachments, and renews that of `wanted`.
+fn delete_old(doc_dir: &str, wanted: HandoffId) -> io::Result<()> {
+    let wanted = File::open(path::attachments(doc_dir, &wanted));
+    drop(wanted.and_then(|folder| folder.set_modified(SystemTime::now())));
+    let pattern = path::attachments(doc_dir, "*");
+    let Some((prefix, suffix)) = path::folder_name(&pattern).split_once('*') else { return Ok(()) };
+    for entry in fs::read_dir(doc_dir)?.flatten() {
+        let name = entry.file_name();
+        let is_ours =
+            name.to_str().is_some_and(|name| name.starts_with(prefix) && name.ends_with(suffix));
+        if is_ours && entry.metadata()?.modified()?.elapsed().is_ok_and(|age| age > KEEP) {
+            drop(fs::remove_dir_all(entry.path()));
+        }
+    }
+    Ok(())
 }
 
 async fn is_saved(path: PathBuf, Attachment { size, sha256, .. }: Attachment) -> bool {

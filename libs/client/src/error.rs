@@ -83,7 +83,7 @@ pub struct CallError {
 
 impl CallError {
     pub(crate) fn is_transient(&self) -> bool {
-        retry::is_transient(&self.status) || self.status.code() == Code::ResourceExhausted
+        retry::is_transient(&self.status)
     }
 
     pub(crate) fn nothing_listens(&self) -> bool {
@@ -143,7 +143,7 @@ impl CallError {
             _ if self.mentions("UnknownIssuer") => "set XFER_CA_FILE to its certificate authority",
             _ if self.mentions("CaUsedAsEndEntity") => return None,
             _ if self.is_wrong_protocol() => "check the address, and whether it takes https://",
-            _ if !self.is_from_service() && !self.address.is_local() => {
+            _ if !self.is_from_service() && !matches!(self.address, Address::Unix(_)) => {
                 "check that the hub is up, that your network reaches it, and whether it takes \
                  https://"
             }
@@ -169,3 +169,28 @@ impl fmt::Display for CallError {
 }
 
 impl StdError for CallError {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn failed(address: &str, kind: io::ErrorKind) -> CallError {
+        let status = Status::from_error(Box::new(io::Error::from(kind)));
+        CallError { address: address.parse().unwrap(), status }
+    }
+
+    #[test]
+    fn a_denied_socket_is_blamed_on_the_sandbox_and_not_waited_for() {
+        let denied = failed("unix:/home/ann/xfer/sender.sock", io::ErrorKind::PermissionDenied);
+        let said = denied.to_string();
+        assert!(said.contains("outside the sandbox") && !said.contains("https"), "{said}");
+        assert!(denied.is_misconfigured());
+    }
+
+    #[test]
+    fn a_remote_hub_that_refuses_connections_may_come_back() {
+        let down = failed("hub.example:7421", io::ErrorKind::ConnectionRefused);
+        assert!(down.to_string().contains("is down"), "{down}");
+        assert!(down.is_transient() && !down.is_misconfigured());
+    }
+}

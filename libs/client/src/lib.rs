@@ -4,10 +4,15 @@
 //! name's mail, by polling or through a [`Subscription`]. Each [`Mail`] comes with its files saved:
 //! show its text, and only then ack it.
 
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
+
 mod client;
 mod config;
 mod download;
 mod error;
+mod history;
 mod inbox;
 mod mail;
 mod queries;
@@ -24,6 +29,7 @@ pub use self::{
     client::Client,
     config::Config,
     error::{CallError, Error, Result},
+    history::History,
     inbox::Inbox,
     mail::Mail,
     send::{Sent, answer_to},

@@ -1,12 +1,12 @@
 //! What happens to an envelope before it is shown: its files are saved where its text says.
 
-use std::path::{Path, PathBuf};
+use std::{path::Path, sync::LazyLock};
 
 use svc_base::home;
 use tonic::Code;
 use xfer_proto::{
     HandoffId, path,
-    v1::{Attachment, Envelope, Handoff},
+    v1::{Envelope, Handoff},
 };
 
 use crate::{Client, Error, Result, upload::blocking};
@@ -23,7 +23,7 @@ pub struct Mail {
 
 impl Mail {
     pub fn handoff(&self) -> &Handoff {
-        static NONE: std::sync::LazyLock<Handoff> = std::sync::LazyLock::new(Handoff::default);
+        static NONE: LazyLock<Handoff> = LazyLock::new(Handoff::default);
         self.envelope.handoff.as_ref().unwrap_or(&NONE)
     }
 
@@ -39,7 +39,8 @@ impl Mail {
         doc_dir: &str,
         with_attachments: bool,
     ) -> Result<()> {
-        if !self.envelope.document_omitted {
+        // A notice has no document to save, and a large one may have been left out.
+        if !self.envelope.doc_path.is_empty() {
             self.envelope.doc_path = path::document(doc_dir, &self.id);
             let (path, document) =
                 (self.envelope.doc_path.clone(), self.handoff().document.clone());
@@ -69,18 +70,4 @@ impl Mail {
 fn is_lost(error: &Error) -> bool {
     matches!(error, Error::Damaged { .. })
         || matches!(error.code(), Some(Code::NotFound | Code::DataLoss))
-}
-
-impl Client {
-    /// Saves the attachments of `handoff` under `doc_dir`, and returns their paths.
-    pub async fn save_attachments(&self, handoff: &Handoff, doc_dir: &str) -> Result<Vec<PathBuf>> {
-        let (id, mut paths) = (handoff.id.parse::<HandoffId>()?, Vec::new());
-        for attachment in &handoff.attachments {
-            Attachment::check_name(&attachment.name)?;
-            let path = PathBuf::from(path::attachment(doc_dir, &id, &attachment.name));
-            self.save_attachment(id, attachment, &path).await?;
-            paths.push(path);
-        }
-        Ok(paths)
-    }
 }

@@ -61,51 +61,6 @@ impl Client {
         found.status.ok_or(Error::UnknownAnswer)
     }
 
-    /// The newest `limit` handoffs that pass `filter`, newest first.
-    pub async fn history(
-        &self,
-        filter: v1::ListHandoffsRequest,
-        limit: u32,
-    ) -> Result<Vec<HandoffStatus>> {
-        self.history_while(filter, limit, |_| true).await
-    }
-
-    /// As [`Self::history`], but it also stops before the first that is not `wanted`.
-    pub async fn history_while(
-        &self,
-        mut filter: v1::ListHandoffsRequest,
-        limit: u32,
-        wanted: impl Fn(&HandoffStatus) -> bool,
-    ) -> Result<Vec<HandoffStatus>> {
-        let (mut statuses, mut page_size) = (Vec::new(), limits::DEFAULT_PAGE_SIZE);
-        while statuses.len() < limit as usize {
-            filter.page_size = page_size.min(limit - statuses.len() as u32);
-            let list =
-                self.ask(filter.clone(), |mut rpc, r| async move { rpc.list_handoffs(r).await });
-            let page = list.await?;
-            let whole = statuses.len() + page.statuses.len();
-            statuses.extend(page.statuses.into_iter().take_while(&wanted));
-            if page.next_page_token.is_empty() || statuses.len() < whole {
-                break;
-            }
-            (filter.page_token, page_size) = (page.next_page_token, limits::PAGE_SIZE);
-        }
-        Ok(statuses)
-    }
-
-    /// The handoffs that answer `id` or pass it on, newest first.
-    pub async fn replies(&self, id: HandoffId) -> Result<Vec<HandoffStatus>> {
-        let filter = v1::ListHandoffsRequest { reply_to: id.to_string(), ..Default::default() };
-        self.history(filter, u32::MAX).await
-    }
-
-    /// The tasks from `name` or to it that still need an answer, newest first.
-    pub async fn open_tasks(&self, name: Name) -> Result<Vec<HandoffStatus>> {
-        let party = name.to_string();
-        let filter = v1::ListHandoffsRequest { party, only_open: true, ..Default::default() };
-        self.history(filter, u32::MAX).await
-    }
-
     /// Returns when one of `ids` is not open, when their sender's count of `arrivals` has risen
     /// past the one given, or at `until`.
     pub async fn wait_for_tasks(

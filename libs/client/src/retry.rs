@@ -21,6 +21,8 @@ use crate::{
 
 /// How long after the end of a wait the receiver may take to begin its answer.
 const GRACE: Duration = Duration::from_secs(1);
+/// A very short wait still has to connect, perhaps on a busy machine.
+const SHORTEST_WAIT: Duration = Duration::from_secs(3);
 /// A shorter outage is not worth reporting.
 const BRIEF_OUTAGE: Duration = Duration::from_secs(1);
 /// Keeps a huge timeout from overflowing the clock.
@@ -73,7 +75,7 @@ impl Client {
     pub(crate) fn timer_for_wait(&self, until: Instant) -> Timer {
         let (timer, wait) = (self.timer(), wait_left(until));
         if !wait.is_zero() {
-            timer.set(Instant::now() + wait + GRACE);
+            timer.set(Instant::now() + (wait + GRACE).max(SHORTEST_WAIT));
         }
         timer
     }
@@ -81,11 +83,11 @@ impl Client {
     /// Whether a wait that lasts `until` then should go on after `error`.
     pub(crate) fn waits_through(&self, error: &Error, until: Instant) -> bool {
         let until = self.deadline.map_or(until, |deadline| deadline.min(until));
-        self.retries && error.is_transient() && self.was_reached() && Instant::now() < until
+        self.retries && error.is_transient() && self.knows_hub() && Instant::now() < until
     }
 
-    fn was_reached(&self) -> bool {
-        self.connections.was_reached.load(Ordering::Relaxed)
+    fn knows_hub(&self) -> bool {
+        self.connections.knows_hub.load(Ordering::Relaxed)
     }
 
     /// A plain call to receiver-svc.
@@ -127,14 +129,11 @@ impl Client {
             };
             let failed = match outcome {
                 Ok(answer) => {
-                    self.connections.was_reached.store(true, Ordering::Relaxed);
+                    self.connections.knows_hub.store(true, Ordering::Relaxed);
                     return Ok(answer);
                 }
                 Err(status) => CallError { address: address.clone(), status },
             };
-            if failed.is_from_service() {
-                self.connections.was_reached.store(true, Ordering::Relaxed);
-            }
             // The hub started, and made its token, between the two.
             if failed.status.code() == Code::Unauthenticated
                 && token != self.config().token_for(address)
@@ -173,13 +172,16 @@ impl Client {
     }
 
     async fn may_recover(&self, service: Service, failed: &CallError) -> bool {
-        if !failed.is_transient() || self.was_reached() {
+        if !failed.is_transient() || self.knows_hub() {
             return failed.is_transient();
         }
-        if failed.nothing_listens() && failed.address.is_local() {
-            return self.other_service_listens(service).await;
-        }
-        !failed.is_misconfigured()
+        let has_hub = if failed.nothing_listens() && failed.address.is_local() {
+            self.other_service_listens(service).await
+        } else {
+            !failed.is_misconfigured()
+        };
+        self.connections.knows_hub.fetch_or(has_hub, Ordering::Relaxed);
+        has_hub
     }
 
     /// Tells one service's restart from a machine with no hub.

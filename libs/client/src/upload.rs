@@ -13,7 +13,7 @@ use tokio::sync::mpsc;
 use tokio_stream::{StreamExt, wrappers::ReceiverStream};
 use tonic::Status;
 use xfer_proto::{
-    limits,
+    Invalid, limits,
     v1::{
         Attachment, Handoff, TransferResponse, UploadRequest,
         transfer_service_client::TransferServiceClient, upload_request::Part,
@@ -41,6 +41,16 @@ impl Upload {
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         Self::read(path).map_err(|cause| Error::Attach { path: path.to_owned(), cause })
+    }
+
+    /// As [`Self::open`] for each, but too many files or bytes are refused before any is read.
+    pub fn open_all(paths: &[impl AsRef<Path>]) -> Result<Vec<Self>> {
+        Invalid::check_size("attachments", paths.len(), limits::ATTACHMENTS, "files")?;
+        let sizes = paths.iter().filter_map(|path| path.as_ref().metadata().ok());
+        let size = sizes.fold(0, |total: u64, file| total.saturating_add(file.len()));
+        let size = usize::try_from(size).unwrap_or(usize::MAX);
+        Invalid::check_size("attachments", size, limits::ATTACHMENT_BYTES, "bytes")?;
+        paths.iter().map(Self::open).collect()
     }
 
     /// Attaches it under another name.

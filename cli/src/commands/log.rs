@@ -1,0 +1,190 @@
+//! `xfer log` and `xfer tasks`: the commands that list handoffs.
+
+use std::{
+    collections::HashMap,
+    time::{Duration, SystemTime},
+};
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use xfer_client::Client;
+use xfer_proto::{
+    HandoffId, Name,
+    v1::{HandoffStatus, ListHandoffsRequest, State},
+};
+
+use crate::{
+    context::Context,
+    output::{self, Table},
+    tasks, views,
+};
+
+const DEFAULT_COUNT: usize = 20;
+const FOLLOW_INTERVAL: Duration = Duration::from_secs(1);
+/// How many of the newest handoffs `--follow` watches for changes.
+const WATCHED: usize = 200;
+/// How the summary of a probe by `xfer doctor` begins.
+const PROBE: &str = "A check by `xfer doctor`.";
+
+#[derive(clap::Args)]
+pub(super) struct TasksArgs {
+    /// Also those that have ended
+    #[arg(long)]
+    all: bool,
+    /// How many to list, at most
+    #[arg(short = 'n', long, value_name = "COUNT", default_value_t = 1000)]
+    limit: u32,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Only those sent by NAME
+    #[arg(long, value_name = "NAME")]
+    from: Option<Name>,
+    /// Only those sent to NAME
+    #[arg(long, value_name = "NAME")]
+    to: Option<Name>,
+    /// Only the replies to ID
+    #[arg(long, value_name = "ID")]
+    reply_to: Option<HandoffId>,
+    /// Only those in this state
+    #[arg(long, value_parser = state_parser())]
+    state: Option<State>,
+    /// Only those sent since then: an age such as 2h, or a UTC date or time such as 2027-01-31T09:00:00
+    #[arg(long, value_name = "WHEN", value_parser = parse_since)]
+    since: Option<SystemTime>,
+    /// How many to list [default: 20, or all of --since]
+    #[arg(short = 'n', long, value_name = "COUNT")]
+    limit: Option<usize>,
+    /// List oldest first, and go on with each new handoff and each change
+    #[arg(short, long)]
+    follow: bool,
+}
+
+fn state_parser() -> impl TypedValueParser<Value = State> {
+    PossibleValuesParser::new(["queued", "delivered", "acked", "rejected", "expired", "cancelled"])
+        .map(|word| {
+            State::from_str_name(&format!("STATE_{}", word.to_uppercase())).unwrap_or_default()
+        })
+}
+
+fn parse_since(text: &str) -> Result<SystemTime, &'static str> {
+    if let Ok(age) = humantime::parse_duration(text) {
+        return Ok(SystemTime::now().checked_sub(age).unwrap_or(SystemTime::UNIX_EPOCH));
+    }
+    humantime::parse_rfc3339_weak(text)
+        .or_else(|_| humantime::parse_rfc3339_weak(&format!("{text} 00:00:00")))
+        .map_err(|_| "give an age such as 2h, or a UTC date or time such as 2027-01-31T09:00:00")
+}
+
+pub(super) async fn tasks(context: &Context, args: TasksArgs) -> anyhow::Result<()> {
+    let name = context.me()?.name;
+    let filter = ListHandoffsRequest {
+        party: name.to_string(),
+        only_tasks: true,
+        only_open: !args.all,
+        ..ListHandoffsRequest::default()
+    };
+    let mut statuses = context.client()?.history(filter, args.limit.saturating_add(1)).await?;
+    if statuses.len() > args.limit as usize {
+        statuses.pop();
+        output::remark(&format!("these are the newest {}; -n lists more", args.limit));
+    }
+    if context.json {
+        statuses.iter().try_for_each(output::json)
+    } else if statuses.is_empty() {
+        Ok(output::line(&format!("{name} has no {}tasks.", if args.all { "" } else { "open " }))?)
+    } else {
+        Ok(views::tasks(&statuses, name).print()?)
+    }
+}
+
+pub(super) async fn log(context: &Context, args: Args) -> anyhow::Result<()> {
+    let client = context.client()?;
+    let mut seen = Seen::new();
+    if args.follow {
+        // Before the list, so that nothing falls between the two.
+        seen = snapshot(&args.watched(&client, None).await?);
+    }
+    let limit = args.limit.unwrap_or(if args.since.is_some() { usize::MAX } else { DEFAULT_COUNT });
+    let mut statuses = args.list(&client, args.state, |count, _| count < limit).await?;
+    if !args.follow {
+        return print(context, &statuses, views::history(&statuses));
+    }
+    statuses.reverse();
+    print(context, &statuses, views::history(&statuses))?;
+    seen.extend(snapshot(&statuses));
+
+    let client = client.with_timeout(Duration::MAX);
+    loop {
+        tokio::select! {
+            () = tokio::time::sleep(FOLLOW_INTERVAL) => {}
+            () = output::reader_gone() => return Ok(()),
+        }
+        let mut changed = args.watched(&client, Some(&seen)).await?;
+        let before = std::mem::replace(&mut seen, snapshot(&changed));
+        changed.retain(|status| {
+            let id = &tasks::handoff(status).id;
+            before.get(id) != seen.get(id) && args.state.is_none_or(|state| state == status.state())
+        });
+        changed.reverse();
+        print(context, &changed, views::more_history(Table::default(), &changed))?;
+    }
+}
+
+/// The state and outcome of each handoff, by its id.
+type Seen = HashMap<String, (i32, i32)>;
+
+fn snapshot(statuses: &[HandoffStatus]) -> Seen {
+    let entry = |s: &HandoffStatus| (tasks::handoff(s).id.clone(), (s.state, s.outcome));
+    statuses.iter().map(entry).collect()
+}
+
+fn print(context: &Context, statuses: &[HandoffStatus], table: Table) -> anyhow::Result<()> {
+    if context.json { statuses.iter().try_for_each(output::json) } else { Ok(table.print()?) }
+}
+
+impl Args {
+    /// The newest few in any state, and all that have come since those that were `seen`.
+    async fn watched(
+        &self,
+        client: &Client,
+        seen: Option<&Seen>,
+    ) -> anyhow::Result<Vec<HandoffStatus>> {
+        let mut is_new = true;
+        self.list(client, None, |count, status| {
+            is_new &= seen.is_some_and(|seen| !seen.contains_key(&tasks::handoff(status).id));
+            is_new || count < WATCHED
+        })
+        .await
+    }
+
+    /// Newest first, for as long as `wants` takes the next one, given how many there are so far.
+    async fn list(
+        &self,
+        client: &Client,
+        state: Option<State>,
+        mut wants: impl FnMut(usize, &HandoffStatus) -> bool,
+    ) -> anyhow::Result<Vec<HandoffStatus>> {
+        let mut history = client.list(ListHandoffsRequest {
+            sender: self.from.as_deref().unwrap_or_default().to_owned(),
+            recipient: self.to.as_deref().unwrap_or_default().to_owned(),
+            reply_to: self.reply_to.as_deref().unwrap_or_default().to_owned(),
+            state: state.unwrap_or_default().into(),
+            page_size: if self.follow { 2 * WATCHED as u32 } else { 0 },
+            ..ListHandoffsRequest::default()
+        });
+        let mut statuses = Vec::new();
+        while let Some(status) = history.next().await? {
+            let (handoff, sent) = (tasks::handoff(&status), status.accepted_at);
+            if handoff.sender == handoff.recipient && handoff.summary.starts_with(PROBE) {
+                continue;
+            }
+            let sent = sent.and_then(|sent| SystemTime::try_from(sent).ok());
+            if sent < self.since || !wants(statuses.len(), &status) {
+                break;
+            }
+            statuses.push(status);
+        }
+        Ok(statuses)
+    }
+}

@@ -1,0 +1,58 @@
+//! Finds a handoff, and the others that it is linked to.
+
+use anyhow::bail;
+use xfer_client::{Client, Code};
+use xfer_proto::{
+    HandoffId,
+    v1::{HandoffStatus, ListHandoffsRequest},
+};
+
+use super::handoff;
+
+/// How many ids an ambiguous part is answered with.
+const CANDIDATES: u32 = 5;
+/// Each one costs a call.
+const CONVERSATION_HANDOFFS: usize = 500;
+
+/// The handoff with this id, or else the only one whose id starts or ends so.
+pub(crate) async fn find(client: &Client, part: HandoffId) -> anyhow::Result<HandoffStatus> {
+    let not_found = match client.status(part).await {
+        Err(error) if error.code() == Some(Code::NotFound) => error,
+        status => return Ok(status?),
+    };
+    let filter = ListHandoffsRequest { id_part: part.to_string(), ..Default::default() };
+    let mut found = client.history(filter, CANDIDATES).await?;
+    if found.len() > 1 {
+        let ids: Vec<_> = found.iter().map(|status| &*handoff(status).id).collect();
+        bail!("{part} fits several handoffs, such as {}; give more of the id", ids.join(", "));
+    }
+    Ok(found.pop().ok_or(not_found)?)
+}
+
+/// Every handoff that `reply_to` links to `status` and that the token may see, oldest first.
+pub(crate) async fn conversation(
+    client: &Client,
+    status: &HandoffStatus,
+) -> anyhow::Result<Vec<HandoffStatus>> {
+    let mut found = vec![status.clone()];
+    while found.len() < CONVERSATION_HANDOFFS
+        && let Ok(parent) = handoff(&found[0]).reply_to.parse()
+    {
+        match client.status(parent).await {
+            Err(error) if error.code() == Some(Code::NotFound) => break,
+            parent => found.insert(0, parent?),
+        }
+    }
+    let mut followed = 0;
+    while followed < found.len() && found.len() < CONVERSATION_HANDOFFS {
+        let replies = client.replies(handoff(&found[followed]).id.parse()?).await?;
+        for reply in replies.into_iter().rev() {
+            if found.iter().all(|known| handoff(known).id != handoff(&reply).id) {
+                found.push(reply);
+            }
+        }
+        followed += 1;
+    }
+    found.sort_by_key(|status| status.accepted_at.map(|at| (at.seconds, at.nanos)));
+    Ok(found)
+}

@@ -1,0 +1,130 @@
+//! Waits for several tasks of one sender, and notices when someone is waiting for that sender.
+
+use std::collections::HashSet;
+
+use tokio::time::Instant;
+use xfer_client::Client;
+use xfer_proto::{
+    HandoffId,
+    v1::{Handoff, HandoffStatus, Kind, Outcome, State},
+};
+
+use super::handoff;
+
+pub(crate) struct Wait {
+    client: Client,
+    open: Vec<HandoffId>,
+    /// The last word on each of `open`.
+    statuses: Vec<HandoffStatus>,
+    arrivals: u64,
+    /// The tasks for the sender that it has been told of.
+    mentioned: HashSet<String>,
+}
+
+/// What happened during one turn of a wait. It may be nothing.
+#[derive(Default)]
+pub(crate) struct Progress {
+    pub(crate) ended: Vec<Ending>,
+    /// A sentence for each new task that waits for the waiter, whose sender may be waiting too.
+    pub(crate) hints: Vec<String>,
+}
+
+pub(crate) struct Ending {
+    pub(crate) task: HandoffStatus,
+    /// With its document. Ack it once it has been shown to the task's sender.
+    pub(crate) answer: Option<HandoffStatus>,
+}
+
+impl Wait {
+    pub(crate) fn new(client: &Client, ids: &[HandoffId]) -> Self {
+        let mut seen = HashSet::new();
+        Self {
+            client: client.clone(),
+            open: ids.iter().copied().filter(|id| seen.insert(*id)).collect(),
+            statuses: Vec::new(),
+            arrivals: 0,
+            mentioned: HashSet::new(),
+        }
+    }
+
+    pub(crate) fn is_over(&self) -> bool {
+        self.open.is_empty()
+    }
+
+    /// Returns when a task ends, when mail comes for the sender, or at `until`.
+    pub(crate) async fn next(&mut self, until: Instant) -> anyhow::Result<Progress> {
+        let found = self.client.wait_for_tasks(&self.open, self.arrivals, until).await?;
+        let (open, ended): (Vec<_>, Vec<_>) =
+            found.statuses.into_iter().partition(|status| status.outcome().is_open());
+        let mut progress = Progress::default();
+        for task in ended {
+            let answer = answer(&self.client, &task).await?;
+            progress.ended.push(Ending { task, answer });
+        }
+        self.open.retain(|id| open.iter().any(|status| handoff(status).id == **id));
+        self.statuses = open;
+        if found.arrivals != std::mem::replace(&mut self.arrivals, found.arrivals) {
+            progress.hints = self.hints().await?;
+        }
+        Ok(progress)
+    }
+
+    async fn hints(&mut self) -> anyhow::Result<Vec<String>> {
+        let Some(status) = self.statuses.first() else { return Ok(Vec::new()) };
+        let me = handoff(status).sender.parse()?;
+        let tasks = self.client.open_tasks(me).await?;
+        let unseen = tasks.iter().rev().filter(|task| task.state() == State::Queued).map(handoff);
+        Ok(unseen
+            .filter(|task| task.recipient == *me && self.mentioned.insert(task.id.clone()))
+            .map(|Handoff { id, sender, .. }| {
+                format!("a task from {sender}, {id}, waits for you; {sender} may be waiting too")
+            })
+            .collect())
+    }
+
+    /// Names the tasks that have not ended, such as `t1 is still working (bob)`.
+    pub(crate) fn still_open(&self) -> String {
+        let each = self.statuses.iter().map(|status| {
+            let Handoff { id, recipient, .. } = handoff(status);
+            format!("{id} is still {} ({recipient})", status.outcome().word())
+        });
+        each.collect::<Vec<_>>().join(", ")
+    }
+}
+
+/// The first answer that was not cancelled.
+async fn answer(client: &Client, task: &HandoffStatus) -> anyhow::Result<Option<HandoffStatus>> {
+    let Handoff { id, sender, .. } = handoff(task);
+    let replies = client.replies(id.parse()?).await?;
+    let first = replies
+        .iter()
+        .rev()
+        .filter(|reply| reply.state() != State::Cancelled)
+        .map(handoff)
+        .find(|reply| reply.kind() == Kind::Notification && reply.recipient == *sender);
+    let Some(first) = first else { return Ok(None) };
+    Ok(Some(client.status_with_document(first.id.parse()?).await?))
+}
+
+impl Ending {
+    pub(crate) fn is_done(&self) -> bool {
+        self.task.outcome() == Outcome::Done
+    }
+
+    /// How it ended, such as `t1 (bob) failed: it expired`.
+    pub(crate) fn headline(&self) -> String {
+        let (Handoff { id, recipient, .. }, reason) =
+            (handoff(&self.task), &self.task.reject_reason);
+        let how = match (self.task.outcome(), self.task.state()) {
+            (Outcome::Done, _) if self.answer.is_none() => "is done, with no answer".to_owned(),
+            (Outcome::Done, _) => "is done".to_owned(),
+            (Outcome::Cancelled, _) => "was cancelled".to_owned(),
+            (Outcome::Failed, State::Rejected) => format!("failed: it was rejected: {reason}"),
+            (Outcome::Failed, State::Expired) => "failed: it expired".to_owned(),
+            (Outcome::Failed, _) if reason.is_empty() => "failed".to_owned(),
+            (Outcome::Failed, _) => format!("failed: {reason}"),
+            (_, state) => format!("is {}, and has no outcome to wait for", state.word()),
+        };
+        format!("{id} ({recipient}) {how}")
+    }
+}
