@@ -2,6 +2,7 @@
 
 use std::{env, path::PathBuf};
 
+use anyhow::bail;
 use clap::ValueEnum;
 use svc_base::Home;
 
@@ -57,6 +58,15 @@ impl Target {
         }?;
         plan.changes.retain(|change| change.is_needed());
         Ok(plan)
+    }
+
+    /// Fails, with the cure, unless its settings are as this program would make them.
+    pub(crate) fn check(self, home: &Home) -> anyhow::Result<()> {
+        let plan = self.plan(&request(home)?)?;
+        if let Some(change) = plan.changes.first() {
+            bail!("{} is out of date; run `xfer setup {}`", change.path.display(), self.name());
+        }
+        plan.left_to_do.map_or(Ok(()), |step| bail!("{} gets no mail yet: {step}", self.name()))
     }
 }
 

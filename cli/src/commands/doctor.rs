@@ -1,4 +1,5 @@
-//! `xfer doctor`: takes a handoff over every hop, and names the first one that fails.
+//! `xfer doctor`: takes a handoff over every hop, and names the first one that fails. Then it
+//! checks each runtime's set-up.
 
 use std::time::Duration;
 
@@ -13,6 +14,8 @@ use xfer_proto::{
 use crate::{
     context::Context,
     output::{self, BAD, Cell, GOOD, Table},
+    settings::Record,
+    setup::Target,
 };
 
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -30,8 +33,9 @@ pub(super) async fn run(context: &Context) -> anyhow::Result<()> {
     let mut doctor =
         Doctor { context, client: context.client()?.without_retries(), report: Table::default() };
     let outcome = doctor.examine().await;
+    let runtimes = doctor.examine_runtimes();
     doctor.report.print()?;
-    outcome
+    outcome.and(runtimes)
 }
 
 /// The same round trip through `client`, without the report.
@@ -94,6 +98,22 @@ impl Doctor<'_> {
         self.hop("delivery and ack", receiving).await
     }
 
+    /// A runtime that was never set up is no fault.
+    fn examine_runtimes(&mut self) -> anyhow::Result<()> {
+        let (record, mut outcome) = (Record::load(&self.context.home)?, Ok(()));
+        for target in Target::all() {
+            let name = target.name();
+            if record.runtimes.contains_key(name) {
+                let checked = target.check(&self.context.home);
+                outcome = outcome.and(self.note(&format!("{name} is set up"), checked));
+            } else if target.is_installed() && !self.context.json {
+                let advice = format!("{name} is not set up; `xfer setup {name}` joins it");
+                self.report.row(["-".into(), advice.into()]);
+            }
+        }
+        outcome
+    }
+
     async fn hop<T>(
         &mut self,
         hop: &str,
@@ -103,6 +123,10 @@ impl Doctor<'_> {
         let outcome = outcome.unwrap_or_else(|_| {
             anyhow::bail!("no answer within {} s; see that service's log", TIMEOUT.as_secs())
         });
+        self.note(hop, outcome).with_context(|| hop.to_owned())
+    }
+
+    fn note<T>(&mut self, hop: &str, outcome: anyhow::Result<T>) -> anyhow::Result<T> {
         if self.context.json {
             output::line(&serde_json::json!({ "hop": hop, "ok": outcome.is_ok() }).to_string())?;
         } else {
@@ -113,7 +137,7 @@ impl Doctor<'_> {
             };
             self.report.row([verdict, hop.into()]);
         }
-        outcome.with_context(|| hop.to_owned())
+        outcome
     }
 }
 

@@ -29,9 +29,10 @@ pub(super) struct Args {
     #[arg(long, conflicts_with = "share")]
     unshare: bool,
     #[command(flatten)]
-    mail: MailArgs,
-    #[command(flatten)]
     remembered: Remembered,
+    // After `remembered`, because clap hands each value over to this and then forgets it.
+    #[command(flatten)]
+    mail: MailArgs,
     /// Run as the hub that a client started, and end when unused for this long
     #[arg(long, hide = true, num_args = 0..=1, default_missing_value = "30m")]
     #[arg(value_parser = humantime::parse_duration)]

@@ -8,7 +8,7 @@ use tokio::{net::UnixListener, time::sleep};
 use xfer_client::{Client, Config};
 
 use super::stop_socket;
-use crate::settings::Record;
+use crate::{settings::Record, share::Sharing};
 
 const UPGRADE_CHECK: Duration = Duration::from_secs(5);
 
@@ -70,7 +70,7 @@ impl Lifetime {
     /// Something that any use changes. None while the hub is needed, used or not.
     async fn signs_of_use(&self) -> Option<impl PartialEq + use<>> {
         // Another machine cannot start it.
-        if self.home.dir().join("share/address").exists() {
+        if !matches!(Sharing::of(&self.home).endpoint(), Ok(None)) {
             return None;
         }
         let client = Client::new(Config {
