@@ -94,6 +94,18 @@ impl Stack {
 
     /// Both services listen on `listen`, or on their sockets in `dir`.
     pub fn launch(dir: TempDir, store: String, flags: &[&str], listen: Option<&str>) -> Self {
+        Self::launch_from(Path::new(""), dir, store, flags, listen)
+    }
+
+    /// As [`Self::launch`], with the services in the folder `programs`.
+    pub fn launch_from(
+        programs: &Path,
+        dir: TempDir,
+        store: String,
+        flags: &[&str],
+        listen: Option<&str>,
+    ) -> Self {
+        let program = |name, home| program(programs.join(name).to_str().unwrap(), home);
         let mut receiver = program("receiver-svc", dir.path());
         receiver.args(["--store", &store]).args(flags);
         let receiver = Service::start(receiver, listen.unwrap_or("unix:receiver.sock"));

@@ -163,7 +163,12 @@ async fn histories(report: &Report, xfer: &Xfer, api: &Api) {
         ListHandoffsRequest::default,
         xfer.stack.api_with(&xfer.stack.add_token("team", "team-*")),
     );
+    let open = |party: &str| ListHandoffsRequest { party: party.into(), only_open: true, ..all() };
     for (filter, api, request) in [
+        ("open tasks, of a million", api, open("lead")),
+        ("open tasks, of a few", api, open("idle-1")),
+        ("open tasks, of none", api, open("idle-2")),
+        ("the end of an id", api, ListHandoffsRequest { id_part: "p-000001".into(), ..all() }),
         ("no filter", api, all()),
         ("a busy recipient", api, ListHandoffsRequest { recipient: "worker-3".into(), ..all() }),
         ("a sender with none", api, ListHandoffsRequest { sender: "nobody".into(), ..all() }),
@@ -176,6 +181,7 @@ async fn histories(report: &Report, xfer: &Xfer, api: &Api) {
         let ms =
             time(async |_| drop(api.mailboxes().list_handoffs(request.clone()).await.unwrap()))
                 .await;
-        report.value(&format!("ListHandoffs, {filter}"), ms, Target::None);
+        let target = if request.only_open { QUICK } else { Target::None };
+        report.value(&format!("ListHandoffs, {filter}"), ms, target);
     }
 }

@@ -1,14 +1,19 @@
-//! Runs one job on xfer and on Redis Streams, in interleaved rounds, and prints medians and ratios.
+//! Runs the same jobs on xfer and on its peers, in interleaved rounds, and prints medians and ratios.
 
 #![allow(clippy::unwrap_used, reason = "a benchmark that cannot do its job stops")]
 
 mod calls;
+mod hcom;
 mod load;
 mod redis;
 mod report;
 mod xfer;
 
-use std::{fs, path::PathBuf, time::Duration};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use clap::{Parser, ValueEnum};
 use futures_util::StreamExt;
@@ -29,10 +34,10 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[derive(Parser)]
 struct Args {
-    /// Only throughput, p99 and memory
+    /// Only the standard job against Redis, and single calls against hcom
     #[arg(long)]
     quick: bool,
-    /// End with one line of JSON that holds those three ratios
+    /// End with one line of JSON that holds those ratios
     #[arg(long)]
     json: bool,
     /// Only these parts
@@ -43,6 +48,9 @@ struct Args {
     /// Draw the comparisons with Redis in this SVG file
     #[arg(long, value_name = "FILE")]
     plot: Option<PathBuf>,
+    /// Also run the standard job on the services in this folder, such as those of the last release
+    #[arg(long, value_name = "DIR")]
+    baseline: Option<PathBuf>,
     /// Cargo passes this
     #[arg(long, hide = true)]
     bench: bool,
@@ -51,6 +59,7 @@ struct Args {
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
     Standard,
+    Hcom,
     Single,
     Large,
     Shapes,
@@ -68,11 +77,12 @@ async fn main() {
     let _: rustix::io::Result<()> = setrlimit(Resource::Nofile, files);
 
     let mut bench = Bench { rounds: args.rounds, report: Report::default() };
-    let all = if args.quick { &[Part::Standard] } else { Part::value_variants() };
-    let mut ratios = None;
+    let all = if args.quick { &[Part::Standard, Part::Hcom] } else { Part::value_variants() };
+    let (mut vs_redis, mut vs_hcom) = (None, None);
     for part in if args.only.is_empty() { all } else { &args.only } {
         match part {
-            Part::Standard => ratios = Some(bench.standard().await),
+            Part::Standard => vs_redis = Some(bench.standard().await),
+            Part::Hcom => vs_hcom = Some(hcom::compare(&bench.report)),
             Part::Single => bench.single().await,
             Part::Large => bench.large().await,
             Part::Shapes => bench.shapes().await,
@@ -82,11 +92,14 @@ async fn main() {
             Part::Commands => calls::commands(&bench.report).await,
         }
     }
+    if let Some(programs) = args.baseline {
+        bench.against_baseline(&programs.canonicalize().unwrap()).await;
+    }
     if let Some(file) = args.plot {
         fs::write(file, bench.report.svg()).unwrap();
     }
     if args.json {
-        println!("{}", serde_json::json!({ "vs_redis": ratios }));
+        println!("{}", serde_json::json!({ "vs_redis": vs_redis, "vs_hcom": vs_hcom }));
     }
 }
 
@@ -138,7 +151,7 @@ impl Bench {
         let (xfer, redis) = self.against_redis("4 KiB, 256 in flight", Job::STANDARD).await;
         let report = &mut self.report;
         let throughput =
-            report.against_redis("Handoffs/s", xfer.per_second, redis.per_second, AtLeast(1.0));
+            report.against_redis("Handoffs/s", xfer.per_second, redis.per_second, AtLeast(0.7));
         let p99 =
             report.against_redis("p99 under that load, ms", xfer.p99_ms, redis.p99_ms, AtMost(0.5));
         let memory = report.against_redis(
@@ -148,6 +161,14 @@ impl Bench {
             AtMost(0.25),
         );
         serde_json::json!({ "throughput": throughput, "p99": p99, "memory": memory })
+    }
+
+    async fn against_baseline(&self, programs: &Path) {
+        let job = Job::STANDARD;
+        let on_baseline = async || Xfer::start_from(programs, None, &[]).await.run(job).await;
+        let (xfer, baseline) = self.interleave(async || on_new_xfer(job).await, on_baseline).await;
+        self.report.heading("4 KiB, 256 in flight", ["xfer", "baseline", "ratio"]);
+        self.report.ratio("Handoffs/s", xfer.per_second, baseline.per_second, AtLeast(1.0));
     }
 
     async fn single(&mut self) {

@@ -1,6 +1,6 @@
 //! The job on xfer as shipped: two processes on loopback, tokens, and stamps from a real checkout.
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 use tokio::task::JoinSet;
 use xfer_proto::v1::{
@@ -18,9 +18,15 @@ pub(crate) struct Xfer {
 impl Xfer {
     /// On SQLite, unless `store` is given. `flags` go to receiver-svc.
     pub(crate) async fn start(store: Option<String>, flags: &[&str]) -> Self {
+        Self::start_from(Path::new(""), store, flags).await
+    }
+
+    /// The same, with the services in the folder `programs`.
+    pub(crate) async fn start_from(programs: &Path, store: Option<String>, flags: &[&str]) -> Self {
         let dir = scratch();
         let sqlite = Store::Sqlite.create(dir.path()).await;
-        let stack = Stack::launch(dir, store.unwrap_or(sqlite), flags, Some("127.0.0.1:0"));
+        let stack =
+            Stack::launch_from(programs, dir, store.unwrap_or(sqlite), flags, Some("127.0.0.1:0"));
         Self { repo: stack.repo("app"), stack }
     }
 

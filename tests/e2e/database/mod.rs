@@ -2,6 +2,7 @@
 
 mod failover;
 mod full_disk;
+mod idle_polls;
 mod latency;
 mod migration;
 mod relay;
