@@ -1,5 +1,6 @@
 //! The `xfer` command: runs the services, and joins people, scripts and agent runtimes to them.
 
+mod changes;
 mod commands;
 mod context;
 mod document;

@@ -24,6 +24,7 @@ macro_rules! on_both_stores {
 mod access;
 mod acks;
 mod attached_files;
+mod changes;
 mod checkouts;
 mod commands;
 mod conversation;

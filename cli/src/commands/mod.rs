@@ -1,6 +1,7 @@
 //! The command line, and one module for each group of commands.
 
 mod agents;
+mod apply;
 mod doctor;
 mod follow;
 mod invite;
@@ -93,6 +94,9 @@ enum ClientCommand {
     /// Show where a handoff stands and its conversation, or fetch its document or attachments
     #[command(after_help = "Example:\n  xfer show ID --doc > task.md")]
     Show(follow::ShowArgs),
+    /// Put a handoff's changes in a new worktree, and print its path
+    #[command(after_help = "Example:\n  cd \"$(xfer apply ID)\"\n  xfer apply REPLY_ID --here")]
+    Apply(apply::Args),
     /// List handoffs, newest first
     #[command(after_help = "Example:\n  xfer log --to reviewer --state queued")]
     Log(log::Args),
@@ -155,6 +159,7 @@ impl ClientCommand {
             Self::Ack(args) => follow::ack(&context, args).await?,
             Self::Cancel(args) => follow::cancel(&context, args).await?,
             Self::Show(args) => follow::show(&context, args).await?,
+            Self::Apply(args) => apply::run(&context, args).await?,
             Self::Log(args) => log::log(&context, args).await?,
             Self::Tasks(args) => log::tasks(&context, args).await?,
             Self::Wait(args) => wait::run(&context, args).await?,

@@ -14,6 +14,7 @@ use super::{
     wait::{self, SHORTEST},
 };
 use crate::{
+    changes,
     context::{Context, Me},
     document::Source,
     here::{Here, Search},
@@ -27,7 +28,7 @@ pub(super) struct SendArgs {
     #[command(flatten)]
     common: Common,
     /// Come from the web page at URL, with no stamp
-    #[arg(long, value_name = "URL", conflicts_with_all = ["cwd", "service"])]
+    #[arg(long, value_name = "URL", conflicts_with_all = ["cwd", "service", "with_changes"])]
     web: Option<String>,
     /// Ask for no reply
     #[arg(long)]
@@ -61,6 +62,9 @@ struct Common {
     /// Send FILE along, as it is. May be repeated, for up to 32 files and 64 MiB in all
     #[arg(long, value_name = "FILE")]
     attach: Vec<PathBuf>,
+    /// Send this checkout's unpushed commits and uncommitted files along, untracked ones too
+    #[arg(long, conflicts_with = "service")]
+    with_changes: bool,
     /// What is asked, in one line [default: the document's first line]
     #[arg(long, value_name = "TEXT")]
     summary: Option<String>,
@@ -139,7 +143,7 @@ async fn transfer(
     mut handoff: Handoff,
     args: Common,
 ) -> anyhow::Result<()> {
-    let files = Upload::open_all(&args.attach)?;
+    let mut files = Upload::open_all(&args.attach)?;
     let names: Vec<_> = files.iter().map(|file| &*file.attachment().name).collect();
     let listing = (!files.is_empty()).then(|| format!("Attached: {}\n", names.join(", ")));
     handoff.document = args.source.read(listing)?;
@@ -155,6 +159,12 @@ async fn transfer(
         };
         handoff.origin = Some(Origin::Agent(here.origin().await));
     }
+    let mut packed = String::new();
+    if args.with_changes {
+        let (file, report) = changes::pack(&mut handoff).await?;
+        files.push(file);
+        packed = report;
+    }
     if args.wait == Some(wait::For::Reply) {
         // An answer would default to a notification, which tells its reader not to reply.
         handoff.set_kind(Kind::Task);
@@ -164,8 +174,11 @@ async fn transfer(
     let sending = args.timeout.map_or(client.clone(), |t| client.with_timeout(t.max(SHORTEST)));
     let document = std::mem::take(&mut handoff.document);
     let sent = submit(context, &sending, Handoff { document, ..handoff.clone() }, &files).await?;
-    if !context.json {
+    if context.json {
+        packed.lines().for_each(output::remark);
+    } else {
         let mut lines = vec![views::sent(&sent.id, &handoff.recipient, sent.receipt)];
+        lines.extend(packed.lines().map(str::to_owned));
         lines.extend(tasks::placement(client, sent.id, &handoff, "--own-checkout").await);
         match args.wait {
             Some(wait::For::Reply) => lines.iter().for_each(|line| output::remark(line)),

@@ -24,6 +24,13 @@ pub(crate) async fn placement(
         let decided = client.status(id).await.ok()?.handoff?;
         target = (decided.kind() == Kind::Task).then(|| decided.edit_target())?;
     }
+    if sent.changes.is_some() {
+        let unless = match target {
+            EditTarget::Recipient => "",
+            _ => ", unless they are on this machine and can edit your checkout",
+        };
+        return Some(format!("They will be told to apply the changes first{unless}."));
+    }
     if target == EditTarget::Recipient {
         return Some("They will be told to edit their own checkout.".to_owned());
     }
