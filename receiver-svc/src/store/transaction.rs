@@ -33,6 +33,7 @@ statements! {
     RECORDS_BY_SEQ = Bulk::by_key(&format!("SELECT {RECORD} FROM handoffs"), "seq");
     REPLIES = Bulk::by_key(&format!("SELECT {RECORD} FROM handoffs"), "reply_to")
         .followed_by("AND reply_to <> '' ORDER BY seq");
+    USAGES = Bulk::by_key("SELECT id, bytes, mailboxes FROM accounts", "id");
     CONTENTS = Bulk::by_key(rows::SELECT_CONTENT, "seq");
     HEADERS = Bulk::by_key("SELECT seq, header FROM handoffs", "seq");
     DELETE_DOCUMENTS = Bulk::by_key("DELETE FROM documents", "seq");
@@ -52,6 +53,17 @@ pub(super) struct Tables {
 impl Tables {
     pub(super) fn new(session: Box<dyn Session>) -> Self {
         Self { session, cache: Cache::default() }
+    }
+
+    /// Brings what is remembered of these accounts up to date.
+    pub(super) fn read_usage(&mut self, accounts: &[Account]) -> Result<()> {
+        let ids = accounts.iter().map(|account| Int(account.0));
+        let found = self.session.fetch_each(&USAGES, ids, |row| {
+            Ok((Account(row.int()?), Usage { bytes: row.int()?, mailboxes: row.int()? }))
+        })?;
+        self.cache.usage.extend(accounts.iter().map(|&account| (account, Usage::default())));
+        self.cache.usage.extend(found);
+        Ok(())
     }
 
     fn select_records(&mut self, rest: &str, params: &[Value<'_>]) -> Result<Vec<Record>> {
@@ -165,14 +177,10 @@ impl Transaction for Tables {
     }
 
     fn usage(&mut self, account: Account) -> Result<Usage> {
-        if let Some(&usage) = self.cache.usage.get(&account) {
-            return Ok(usage);
+        if !self.cache.usage.contains_key(&account) {
+            self.read_usage(&[account])?;
         }
-        let sql = "SELECT bytes, mailboxes FROM accounts WHERE id = ?1";
-        let read = |row: &mut Columns<'_>| Ok(Usage { bytes: row.int()?, mailboxes: row.int()? });
-        let usage = self.session.fetch(sql, &[Int(account.0)], read)?.pop().unwrap_or_default();
-        self.cache.usage.insert(account, usage);
-        Ok(usage)
+        Ok(self.cache.usage[&account])
     }
 
     fn finished_documents(

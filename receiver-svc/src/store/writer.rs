@@ -157,7 +157,10 @@ impl Writer {
         if has_lost_one || before.is_empty() {
             replicas::remove_dead(session, now.steady)?;
         }
-        self.tables.cache = Cache { live_replicas: self.peers.clone(), ..Cache::default() };
+        self.tables.cache.live_replicas.clone_from(&self.peers);
+        // Other replicas change it too. Read here, it costs no send a round trip.
+        let accounts: Vec<_> = self.tables.cache.usage.keys().copied().collect();
+        self.tables.read_usage(&accounts)?;
         Ok(has_lost_one)
     }
 

@@ -11,15 +11,17 @@ use super::{
     stack_on,
 };
 
-/// The least of several, since the first prepares statements and others meet the receiver's chores.
-async fn round_trips_of_a_send(relay: &Relay, api: &Api, recipient: &str) -> usize {
+/// The first sends prepare statements, and any other may meet the receiver's chores.
+async fn assert_five_round_trips(relay: &Relay, api: &Api, recipient: &str) {
     let mut counts = Vec::new();
-    for number in 0..10 {
+    while counts.last().is_none_or(|trips| !(1..=5).contains(trips)) {
+        assert!(counts.len() < 12, "sends to {recipient} took {counts:?} round trips");
+        // Long enough that nothing which the last send looked up is still fresh.
+        tokio::time::sleep(Duration::from_millis(2300)).await;
         let before = relay.round_trips();
-        api.send(task(&format!("{recipient}-{number}"), recipient)).await.unwrap();
+        api.send(task(&format!("{recipient}-{}", counts.len()), recipient)).await.unwrap();
         counts.push(relay.round_trips() - before);
     }
-    counts.into_iter().min().unwrap()
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
@@ -28,14 +30,13 @@ async fn a_lone_send_takes_at_most_five_round_trips() {
     let url = Postgres::shared_database().await;
     let relay = Relay::start("127.0.0.1:0", &url, Duration::from_millis(20)).await;
     let stack = stack_on(with_hosts(&url, &relay.address.to_string()));
-    let (owner, scoped) = (stack.api(), stack.api_with(&stack.add_token("alice", "alice")));
+    let (owner, scoped) = (stack.api(), stack.api_with(&stack.add_token("ci", "ci")));
     owner.register("away").await;
     owner.register("other").await;
     let _online = owner.subscribe(subscription("online")).await.unwrap();
 
     for (api, recipient) in [(&owner, "away"), (&owner, "online"), (&scoped, "other")] {
-        let trips = round_trips_of_a_send(&relay, api, recipient).await;
-        assert!((1..=5).contains(&trips), "{trips} round trips for a send to {recipient}");
+        assert_five_round_trips(&relay, api, recipient).await;
     }
 }
 

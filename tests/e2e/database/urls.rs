@@ -9,7 +9,7 @@ const TLS: [&str; 5] = [
     "ssl_cert_file=../tls.crt",
     "ssl_key_file=../tls.key",
     "ssl_ca_file=../ca.pem",
-    "hba_file=../hba.conf",
+    "hba_file=hba.conf",
 ];
 
 /// A server named `name`, with `ca.pem` in `home` as the authority of both ends.
