@@ -17,3 +17,15 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
       - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt
       - run: sudo env "PATH=$PATH" "RUSTUP_HOME=$HOME/.rustup" RUSTUP_TOOLCHAIN=1.95 .ci/run
+
+  macos:
+    runs-on: macos-15
+    timeout-minutes: 45
+    env:
+      RUSTUP_TOOLCHAIN: "1.95"
+      # The default is so long that the tests' sockets would not fit in a path.
+      TMPDIR: /tmp
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install 1.95 --profile minimal
+      - run: cargo test --locked --workspace --no-fail-fast
