@@ -319,3 +319,26 @@ async fn what_a_finished_handler_leaves_running_holds_up_nothing() {
     fs::write(stack.path("go"), "").unwrap();
     bob.stderr_with("late\nlate\n");
 }
+
+#[tokio::test]
+async fn a_handler_that_acks_and_then_fails_still_fails_its_task() {
+    let stack = Stack::start().await;
+    let handler = "xfer ack $XFER_ID; echo 'out of credit' >&2; exit 1";
+    let _bob = listen_with(&stack, &["--as", "bob", "--tries", "1", "--exec", handler]);
+    let asked = stack.xfer(&["send", "bob", "-m", "Text", "--wait", "reply"]).run();
+    assert_has(&asked.stdout, "out of credit");
+    asked.fails(1);
+}
+
+#[tokio::test]
+async fn a_handler_that_turns_its_checkout_into_another_project_runs_on() {
+    let stack = Stack::start().await;
+    let (api, app) = (stack.api(), stack.repo("app"));
+    // Long enough for the listener to notice.
+    let handler = "git remote set-url origin https://git.example/other/lib.git; sleep 5; echo Done";
+    let listen = ["listen", "--as", "bob", "--reply", "--exec", handler];
+    let bob = stack.xfer_in(&app.0, &listen).start();
+    bob.stderr_with("listening");
+    api.send(task("t1", "bob")).await.unwrap();
+    until_outcome(&stack, "t1", Outcome::Done).await;
+}

@@ -37,6 +37,7 @@ mod history;
 mod hook;
 mod joining;
 mod layouts;
+mod library;
 mod mcp;
 mod names;
 mod on_demand;

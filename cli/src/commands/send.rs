@@ -171,7 +171,10 @@ async fn transfer(
     }
 
     let deadline = tasks::deadline(args.timeout);
-    let sending = args.timeout.map_or(client.clone(), |t| client.with_timeout(t.max(SHORTEST)));
+    let sending = match args.timeout.map(|timeout| timeout.max(SHORTEST)) {
+        Some(timeout) => client.with_timeout(timeout).with_deadline(tasks::deadline(Some(timeout))),
+        None => client.clone(),
+    };
     let document = std::mem::take(&mut handoff.document);
     let sent = submit(context, &sending, Handoff { document, ..handoff.clone() }, &files).await?;
     if context.json {

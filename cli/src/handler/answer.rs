@@ -1,11 +1,11 @@
-//! `listen --reply`: answers a task with what its handler printed.
+//! The answers that a listener gives for its handler.
 
 use std::{fs::File, os::unix::fs::FileExt};
 
 use xfer_client::{Inbox, Mail};
 use xfer_proto::{
     limits,
-    v1::{Handoff, handoff::Origin},
+    v1::{Handoff, ServiceOrigin, handoff::Origin},
 };
 
 use crate::here::Here;
@@ -14,6 +14,17 @@ const NOTHING: &str = "The handler finished, and printed nothing.\n";
 const CUT: &str = "The handler printed more than a document can hold. This is the end of it.\n\n";
 const KEPT_BYTES: usize = limits::DOCUMENT_BYTES - CUT.len();
 
+pub(super) async fn fail(inbox: &Inbox, task: &Mail, reason: &str) -> xfer_client::Result<()> {
+    let answer = Handoff {
+        document: reason.to_owned(),
+        origin: Some(Origin::Service(ServiceOrigin {})),
+        failed: true,
+        ..xfer_client::answer_to(task.handoff())?
+    };
+    inbox.client().send(answer).await.map(drop)
+}
+
+/// Answers with what the handler printed, for `listen --reply`.
 pub(super) async fn send(
     inbox: &Inbox,
     here: &Here,

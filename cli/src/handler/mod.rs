@@ -15,7 +15,7 @@ use tokio::process::Command;
 use xfer_client::{Code, Inbox, Mail};
 use xfer_proto::{
     path,
-    v1::{Kind, Outcome},
+    v1::{Kind, Outcome, State},
 };
 
 use self::supervisor::{End, Order, Report};
@@ -183,8 +183,13 @@ impl Handler {
 
     async fn reject(&self, mail: &Mail, reason: &str) -> anyhow::Result<()> {
         output::remark(&format!("{} failed for good: {reason}", mail.id));
-        if self.acks {
-            self.inbox.reject(mail.id, reason).await?;
+        // A handler that has acked can no longer be rejected, but its sender still has to know.
+        if self.acks
+            && self.inbox.reject(mail.id, reason).await? == State::Acked
+            && !self.has_ended(mail).await?
+            && let Err(error) = answer::fail(&self.inbox, mail, reason).await
+        {
+            output::remark(&format!("cannot tell the sender of {}: {error}", mail.id));
         }
         Ok(())
     }

@@ -25,6 +25,8 @@ const GRACE: Duration = Duration::from_secs(1);
 const SHORTEST_WAIT: Duration = Duration::from_secs(3);
 /// A shorter outage is not worth reporting.
 const BRIEF_OUTAGE: Duration = Duration::from_secs(1);
+/// A poor link, or a fair one that is shared by hundreds.
+const SLOWEST_BYTES_PER_SECOND: usize = 32 << 10;
 /// Keeps a huge timeout from overflowing the clock.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
@@ -40,6 +42,12 @@ impl Timer {
     /// Starts the timeout afresh, because the call has made progress.
     pub(crate) fn reset(&self) {
         self.set(Instant::now() + self.timeout);
+    }
+
+    /// As [`Self::reset`], with time for `bytes` whose progress cannot be seen.
+    pub(crate) fn reset_for(&self, bytes: usize) {
+        let passage = Duration::from_secs((bytes / SLOWEST_BYTES_PER_SECOND) as u64);
+        self.set(Instant::now() + self.timeout + passage);
     }
 
     fn set(&self, ends: Instant) {

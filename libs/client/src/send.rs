@@ -13,6 +13,7 @@ use xfer_proto::{
 use crate::{
     Client, Error, Result, Upload,
     client::{Authorized, Service},
+    retry::Timer,
     upload,
 };
 
@@ -43,7 +44,7 @@ impl Client {
             let (handoff, timer) = (handoff.clone(), &timer);
             async move {
                 match files {
-                    [] => transfer(channel, handoff).await,
+                    [] => transfer(channel, handoff, timer).await,
                     _ => upload::send(channel, handoff, files, timer).await,
                 }
             }
@@ -70,9 +71,12 @@ impl Client {
 async fn transfer(
     channel: Authorized,
     handoff: Handoff,
+    timer: &Timer,
 ) -> Result<Result<TransferResponse>, Status> {
+    let bytes = handoff.document.len();
     let request = tokio_stream::once(TransferRequest { handoff: Some(handoff) });
     let mut answers = TransferServiceClient::new(channel).transfer(request).await?.into_inner();
+    timer.reset_for(bytes);
     answers.message().await?.map(Ok).ok_or_else(upload::unanswered)
 }
 

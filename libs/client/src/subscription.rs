@@ -56,7 +56,7 @@ impl Inbox {
         let subscriber = Subscriber {
             inbox: self.through(&self.client.without_retries()),
             events: sender,
-            take_over: request.take_over,
+            accepted: request.clone(),
             keeps_leases: request.keep_leases || request.shared,
             with_attachments: request.options.is_some_and(|options| options.saves_attachments),
             link: Link::Starting,
@@ -79,7 +79,8 @@ impl Subscription {
         self.events.try_recv().ok().transpose()
     }
 
-    /// Says where this consumer works now, and what it is doing. No change costs nothing.
+    /// Says where this consumer works now, and what it is doing. It costs nothing if neither
+    /// has changed. A change that the receiver refuses is left out.
     pub fn declare(&self, agent: Agent, activity: Activity) {
         self.request.send_if_modified(|request| {
             let name = request.agent.as_ref().map(|agent| agent.name.clone()).unwrap_or_default();
@@ -100,7 +101,8 @@ enum Link {
 struct Subscriber {
     inbox: Inbox,
     events: mpsc::Sender<Result<Event>>,
-    take_over: bool,
+    /// The last request that the receiver took, or the first while it has taken none.
+    accepted: SubscribeRequest,
     keeps_leases: bool,
     with_attachments: bool,
     link: Link,
@@ -126,7 +128,8 @@ impl Subscriber {
     }
 
     async fn follow(&mut self, declared: &mut Declared) -> Result<Infallible> {
-        let mut stream = self.open(declared).await?;
+        let mut stream = self.open(self.accepted.clone()).await?;
+        self.accepted.take_over = false;
         if !matches!(std::mem::replace(&mut self.link, Link::Up), Link::Up) {
             self.emit(Event::Connected).await;
         }
@@ -140,29 +143,39 @@ impl Subscriber {
                     Some(subscribe_response::Event::Heartbeat(beat)) => self.report(beat).await?,
                     None => {}
                 },
-                Ok(()) = declared.changed() => if self.keeps_leases {
-                    stream = self.open(declared).await?;
-                } else {
-                    // A new stream would bring all the unacked mail again.
+                Ok(()) = declared.changed() => {
                     let request = declared.borrow_and_update().clone();
-                    let activity = request.activity();
-                    self.inbox.register(request.agent.unwrap_or_default(), activity).await?;
-                },
+                    match self.change(&mut stream, request).await {
+                        Err(error) if error.is_transient() => {
+                            declared.mark_changed();
+                            return Err(error);
+                        }
+                        // A refusal, as when the checkout now looks like another project, must
+                        // not end the work in hand.
+                        _ => {}
+                    }
+                }
             }
         }
     }
 
-    async fn open(&mut self, declared: &mut Declared) -> Result<Stream> {
-        let request = SubscribeRequest {
-            take_over: self.take_over,
-            held_ids: self.inbox.held().iter().map(ToString::to_string).collect(),
-            ..declared.borrow_and_update().clone()
-        };
-        let client = &self.inbox.client;
-        let stream =
-            client.ask(request, |mut rpc, r| async move { rpc.subscribe(r).await }).await?;
-        self.take_over = false;
-        Ok(stream)
+    async fn change(&mut self, stream: &mut Stream, mut request: SubscribeRequest) -> Result<()> {
+        request.take_over = false;
+        if self.keeps_leases {
+            *stream = self.open(request.clone()).await?;
+        } else {
+            // A new stream would bring all the unacked mail again.
+            self.inbox
+                .register(request.agent.clone().unwrap_or_default(), request.activity())
+                .await?;
+        }
+        self.accepted = request;
+        Ok(())
+    }
+
+    async fn open(&self, mut request: SubscribeRequest) -> Result<Stream> {
+        request.held_ids = self.inbox.held().iter().map(ToString::to_string).collect();
+        self.inbox.client.ask(request, |mut rpc, r| async move { rpc.subscribe(r).await }).await
     }
 
     /// Two missed heartbeats count as a broken stream: a proxy can keep a connection alive and
