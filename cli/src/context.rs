@@ -1,12 +1,16 @@
 //! What every client command starts from.
 
-use std::{env, path::Path};
+use std::{env, path::Path, sync::OnceLock};
 
 use svc_base::Home;
 use xfer_client::{Client, Config, Inbox};
 use xfer_proto::{HandoffId, Name};
 
-use crate::{here::Here, on_demand, output};
+use crate::{
+    here::Here,
+    on_demand, output,
+    session::{Session, files},
+};
 
 /// Who this command acts as, and where that agent works.
 pub(crate) struct Me {
@@ -19,9 +23,20 @@ pub(crate) struct Context {
     /// From `--as` or `XFER_NAME`.
     pub(crate) given_name: Option<Name>,
     pub(crate) json: bool,
+    session: OnceLock<Option<Session>>,
 }
 
 impl Context {
+    pub(crate) fn new(home: Home, given_name: Option<Name>, json: bool) -> Self {
+        Self { home, given_name, json, session: OnceLock::new() }
+    }
+
+    /// The session of an agent runtime that this command acts as, because it runs in its shell.
+    pub(crate) fn session(&self) -> Option<&Session> {
+        let find = || Session::of_shell(&self.home).filter(|it| it.answers_to(self.given_name));
+        self.session.get_or_init(find).as_ref()
+    }
+
     pub(crate) fn client(&self) -> anyhow::Result<Client> {
         self.client_of(Config::load(&self.home)?)
     }
@@ -39,11 +54,19 @@ impl Context {
 
     pub(crate) fn me(&self) -> anyhow::Result<Me> {
         let here = Here::at(&self.home, None)?;
-        Ok(Me { name: self.name_at(&here)?, here })
+        let in_session = self.session().map(|session| session.name);
+        let name = in_session.or(self.given_name).or_else(|| Session::remembered_name(&self.home));
+        Ok(Me { name: name.map_or_else(|| self.checkout_name(&here), Ok)?, here })
     }
 
+    /// The name of an agent that starts `here`.
     pub(crate) fn name_at(&self, here: &Here) -> anyhow::Result<Name> {
-        self.given_name.map_or_else(|| here.default_name(), Ok)
+        self.given_name.map_or_else(|| self.checkout_name(here), Ok)
+    }
+
+    pub(crate) fn checkout_name(&self, here: &Here) -> anyhow::Result<Name> {
+        let default = here.default_name()?;
+        Ok(files::chosen_name(&self.home, default).unwrap_or(default))
     }
 
     /// Prints `message` for `--json`, and `words` otherwise.

@@ -1,6 +1,6 @@
 //! Turns an outcome into a message and an exit code.
 
-use std::{env, io, process::ExitCode};
+use std::{io, process::ExitCode};
 
 use crate::output;
 
@@ -28,10 +28,9 @@ pub(crate) fn failure(error: &anyhow::Error) -> ExitCode {
     })
 }
 
-pub(crate) fn usage(error: &clap::Error) -> ExitCode {
+pub(crate) fn usage(error: &clap::Error, is_hook: bool) -> ExitCode {
     drop(error.print());
     // To an agent runtime, a hook that exits 2 is an order to block the prompt.
-    let is_hook = env::args_os().nth(1).is_some_and(|command| command == "hook");
     ExitCode::from(match (error.use_stderr(), is_hook) {
         (false, _) => 0,
         (true, true) => FAILED,

@@ -8,10 +8,12 @@ mod exit;
 mod handler;
 mod here;
 mod hook;
+mod keeper;
 mod mcp;
 mod on_demand;
 mod output;
 mod runtimes;
+mod session;
 mod settings;
 mod setup;
 mod share;
@@ -20,12 +22,15 @@ mod views;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 /// Runs the command that the process's arguments name.
 pub fn run() -> ExitCode {
     match commands::Cli::try_parse() {
         Ok(cli) => cli.run(),
-        Err(error) => exit::usage(&error),
+        Err(error) => {
+            let partly = commands::Cli::command().ignore_errors(true).try_get_matches();
+            exit::usage(&error, partly.is_ok_and(|found| found.subcommand_name() == Some("hook")))
+        }
     }
 }

@@ -91,3 +91,111 @@ async fn mail_for_a_client_that_died_while_waiting_is_not_acked() {
     eventually("the server exits", async || server.try_wait().unwrap()).await;
     assert!(!api.state("t1").await.is_final());
 }
+
+#[tokio::test]
+async fn mail_stays_queued_for_a_client_that_closed_only_its_input() {
+    let stack = Stack::start().await;
+    let api = stack.api();
+    let mut mcp = Mcp::start(&mut stack.xfer(&["mcp", "--as", "bob"]));
+    until("it has registered", async || api.agent("bob").await.is_some()).await;
+    mcp.request("tools/call", json!({ "name": "receive", "arguments": { "wait_seconds": 30 } }));
+    mcp.close_input();
+    assert_eq!(mcp.response()["result"]["content"], json!([]));
+    api.send(task("t1", "bob")).await.unwrap();
+    mcp.hang_up().wait().unwrap();
+    assert_eq!(api.state("t1").await, State::Queued);
+}
+
+#[tokio::test]
+async fn a_client_of_the_current_revision_needs_no_handshake() {
+    let stack = Stack::start().await;
+    let repo = stack.repo("app");
+    let mut mcp = Mcp::spawn(&mut stack.xfer(&["mcp"]));
+    let meta = json!({
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientInfo": { "name": "xfer-tests", "version": "0" },
+        "io.modelcontextprotocol/clientCapabilities": { "roots": {} },
+    });
+    mcp.request("server/discover", json!({ "_meta": meta }));
+    let versions = mcp.response()["result"]["supportedVersions"].to_string();
+    assert!(versions.contains("2026-07-28") && versions.contains("2024-11-05"), "{versions}");
+
+    let mut call = json!({ "name": "agents", "arguments": {}, "_meta": meta });
+    mcp.request("tools/call", call.clone());
+    assert_eq!(mcp.response()["result"]["inputRequests"]["roots"]["method"], "roots/list");
+    let uri = format!("file://{}", repo.path());
+    call["inputResponses"] = json!({ "roots": { "roots": [{ "uri": uri }] } });
+    mcp.request("tools/call", call);
+    assert_has(&mcp.response()["result"]["content"].to_string(), "You are app-");
+}
+
+#[tokio::test]
+async fn a_lead_lists_its_tasks_waits_for_several_and_withdraws_one() {
+    let stack = Stack::start().await;
+    let (api, repo) = (stack.api(), stack.repo("app"));
+    let [mut lead, mut worker] = ["lead", "worker"]
+        .map(|name| Mcp::start(&mut stack.xfer_in(&repo.0, &["mcp", "--as", name])));
+    until("both have registered", async || api.agents().await.len() == 2).await;
+    for id in ["t1", "t2", "t3"] {
+        lead.call("send", json!({ "recipient": "worker", "document": "Do it", "id": id }));
+        worker.call("receive", json!({}));
+    }
+    worker.call("reply", json!({ "id": "t1", "document": "It is done." }));
+    worker.call("reply", json!({ "id": "t2", "document": "No access.", "failed": true }));
+    let open = worker.call("tasks", json!({}));
+    assert!(open.contains("t3  working") && !open.contains("t1"), "{open}");
+    assert_has(&lead.call("tasks", json!({ "all": true })), "t2  failed");
+
+    let waited = lead.call("wait", json!({ "ids": ["t1", "t2", "t3"], "wait_seconds": 1 }));
+    for part in ["t1 (worker) is done", "It is done.", "t2 (worker) failed", "t3 is still working"]
+    {
+        assert_has(&waited, part);
+    }
+    assert_eq!(lead.call("receive", json!({})), "No mail for lead.");
+
+    lead.try_call("cancel", json!({ "id": "t3" })).unwrap_err();
+    lead.call("cancel", json!({ "id": "t3", "working": true }));
+    assert_has(&worker.call("receive", json!({})), "[Xfer notice]");
+    assert_eq!(worker.call("tasks", json!({})), "worker has no open tasks.");
+}
+
+#[tokio::test]
+async fn files_go_only_by_the_tool_that_asks_and_are_fetched_into_xfers_folder() {
+    let stack = Stack::start().await;
+    let (repo, picture) = (stack.repo("app"), stack.path("shot.png"));
+    std::fs::write(&picture, b"\x89PNG\0\xff").unwrap();
+    let mut mcp = Mcp::start(&mut stack.xfer_in(&repo.0, &["mcp", "--as", "bob"]));
+    let task = json!({ "recipient": "bob", "document": "Look", "id": "t1", "attach": [picture] });
+    mcp.request("tools/call", json!({ "name": "send", "arguments": task }));
+    assert_has(&mcp.response().to_string(), "unknown field `attach`");
+    mcp.call("send_files", task);
+
+    assert_has(&mcp.call("receive", json!({})), "shot.png");
+    let saved = mcp.call("attachments", json!({ "id": "t1" }));
+    assert!(saved.starts_with(stack.path("docs").to_str().unwrap()), "{saved}");
+    assert_eq!(std::fs::read(saved).unwrap(), b"\x89PNG\0\xff");
+}
+
+#[tokio::test]
+async fn changes_go_to_a_new_worktree_and_come_back() {
+    let stack = Stack::start().await;
+    let (api, repo) = (stack.api(), stack.repo("app"));
+    let [mut lead, mut worker] = ["lead", "worker"]
+        .map(|name| Mcp::start(&mut stack.xfer_in(&repo.0, &["mcp", "--as", name])));
+    until("both have registered", async || api.agents().await.len() == 2).await;
+    std::fs::write(repo.0.join("draft.txt"), "Half").unwrap();
+    let task =
+        json!({ "recipient": "worker", "document": "Finish", "id": "t1", "with_changes": true });
+    assert_has(&lead.call("send_files", task), "draft.txt");
+
+    let made = worker.call("apply", json!({ "id": "t1" }));
+    let worktree = made.split_once(" is in ").unwrap().1.split_once(". Work").unwrap().0;
+    assert_eq!(std::fs::read_to_string(format!("{worktree}/draft.txt")).unwrap(), "Half");
+    std::fs::write(format!("{worktree}/draft.txt"), "Whole").unwrap();
+    let answer = json!({ "reply_to": "t1", "document": "Done", "id": "a1", "with_changes": true, "cwd": worktree });
+    worker.call("send_files", answer);
+
+    assert_has(&lead.call("wait", json!({ "ids": ["t1"] })), "It carries changes");
+    lead.call("apply", json!({ "id": "a1", "here": true }));
+    assert_eq!(std::fs::read_to_string(repo.0.join("draft.txt")).unwrap(), "Whole");
+}

@@ -46,7 +46,7 @@ async def test_a_task_and_its_reply(deployment, connect, checkout, make_checkout
         connect(make_checkout("tools"), mode=mode) as worker,
     ):
         tools = {tool.name for tool in (await lead.list_tools()).tools}
-        assert tools == {"send", "reply", "receive", "read", "status", "cancel", "agents"}
+        assert tools >= {"send", "reply", "receive", "read", "status", "cancel", "agents"}
         name = await name_of(worker)
         assert await call(worker, "receive") == [f"No mail for {name}."]
 

@@ -13,9 +13,15 @@ pub struct Mcp {
 }
 
 impl Mcp {
-    pub fn start(command: &mut Command) -> Self {
+    /// Starts the server, and says nothing to it.
+    pub fn spawn(command: &mut Command) -> Self {
         let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let mut mcp = Self { responses: BufReader::new(server.stdout.take().unwrap()), server };
+        Self { responses: BufReader::new(server.stdout.take().unwrap()), server }
+    }
+
+    /// Starts the server, with the handshake of revision 2025-11-25.
+    pub fn start(command: &mut Command) -> Self {
+        let mut mcp = Self::spawn(command);
         let client = json!({ "name": "xfer-tests", "version": "0" });
         mcp.request(
             "initialize",
@@ -56,9 +62,13 @@ impl Mcp {
         self.try_call(tool, arguments).unwrap().join("\n")
     }
 
+    pub fn close_input(&mut self) {
+        drop(self.server.stdin.take());
+    }
+
     /// Closes both pipes, as a client that dies does, and leaves the server running.
     pub fn hang_up(mut self) -> Child {
-        drop(self.server.stdin.take());
+        self.close_input();
         self.server
     }
 }

@@ -80,7 +80,7 @@ async fn try_hub(invitation: &Invitation, label: Name) -> anyhow::Result<()> {
         home: None,
     })?;
     let given_name = Some(format!("{label}-join").parse()?);
-    let context = Context { home: Home::at(scratch.path().to_owned()), given_name, json: false };
+    let context = Context::new(Home::at(scratch.path().to_owned()), given_name, false);
     doctor::check(&context, &client).await.map_err(|error| {
         match error.downcast_ref().and_then(xfer_client::Error::code) {
             Some(Code::Unauthenticated) => {

@@ -8,6 +8,7 @@ mod invite;
 mod join;
 mod listen;
 mod log;
+mod name;
 mod recv;
 mod send;
 mod setup;
@@ -39,7 +40,7 @@ Exit codes: 0 done, 1 refused or failed, 2 usage, 3 nothing came in time, 4 unre
 #[derive(Parser)]
 #[command(name = "xfer", version, after_help = OVERVIEW, max_term_width = 100)]
 pub(crate) struct Cli {
-    /// Your name [default: this checkout's folder name and a short hash]
+    /// Your name [default: that of your session or checkout; see `xfer name`]
     #[arg(long = "as", env = "XFER_NAME", value_name = "NAME", global = true, display_order = 100)]
     name: Option<String>,
 
@@ -109,6 +110,9 @@ enum ClientCommand {
     /// Use the hub of another machine, with a code from `xfer invite`
     #[command(after_help = "Example:\n  xfer join CODE")]
     Join(join::Args),
+    /// Show or set your name: in an agent's shell its session's, and elsewhere this checkout's
+    #[command(after_help = "Example:\n  xfer name reviewer")]
+    Name(name::Args),
     /// Add, list or revoke tokens, in the receiver's tokens file
     #[command(after_help = "Example:\n  xfer token add ci --names 'ci,build-*'")]
     Token(token::Args),
@@ -122,7 +126,7 @@ enum ClientCommand {
     #[command(after_help = "Example:\n  claude mcp add xfer -- xfer mcp")]
     Mcp(mcp::Args),
     /// Bring waiting mail into Claude Code, Codex or Gemini CLI, as their hook
-    #[command(after_help = "Example:\n  echo '{\"hook_event_name\":\"SessionStart\"}' | xfer hook")]
+    #[command(after_help = "Example:\n  xfer hook --runtime codex < event.json")]
     Hook(hook::Args),
     /// Run one handler for `listen --exec`, and end it when that listener ends
     #[command(hide = true)]
@@ -137,7 +141,7 @@ impl Cli {
         };
         let run = || {
             let given_name = Name::parse_optional("--as", &self.name.unwrap_or_default())?;
-            let context = Context { home: Home::locate()?, given_name, json: self.json };
+            let context = Context::new(Home::locate()?, given_name, self.json);
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
             let outcome = runtime.block_on(command.run(context));
             // A read of standard input may never return.
@@ -167,6 +171,7 @@ impl ClientCommand {
             Self::Agents(args) => agents::run(&context, args).await?,
             Self::Invite(args) => invite::run(&context, args).await?,
             Self::Join(args) => join::run(&context, args).await?,
+            Self::Name(args) => name::run(&context, args).await?,
             Self::Token(args) => token::run(&context, args)?,
             Self::Doctor => doctor::run(&context).await?,
             Self::Completions { shell } => {
@@ -175,7 +180,7 @@ impl ClientCommand {
                 output::line(String::from_utf8(script)?.trim_end())?;
             }
             Self::Mcp(args) => mcp::run(context, args).await?,
-            Self::Hook(args) => return Ok(hook::run(&context, args).await),
+            Self::Hook(args) => return Ok(hook::run(context, args).await),
         }
         Ok(ExitCode::SUCCESS)
     }

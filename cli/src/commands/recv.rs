@@ -83,9 +83,14 @@ pub(super) fn advise_take_over(error: xfer_client::Error) -> anyhow::Error {
 }
 
 pub(super) async fn run(context: &Context, Args { wait, options }: Args) -> anyhow::Result<()> {
-    let Me { name, here } = context.me()?;
+    let Me { name, mut here } = context.me()?;
     output::ensure_stdout()?;
-    let inbox = options.inbox(context, name)?;
+    let mut inbox = options.inbox(context, name)?;
+    if let Some(session) = context.session() {
+        session.ensure_takes_mail(false)?;
+        inbox = inbox.with_instance(&session.profile.instance_id);
+        here = Here::at(&context.home, Some(&session.profile.own_dir)).unwrap_or(here);
+    }
     let request = ReceiveRequest {
         agent: Some(options.agent(name, &here).await),
         take_over: options.take_over,

@@ -1,4 +1,5 @@
-//! Acks a handoff only once the tool result that carries it has been written to the client.
+//! For a client without hooks: acks a handoff only once the tool result that carries it has been
+//! written, to a client that is still there.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -7,21 +8,25 @@ use rmcp::{
     model::{ClientJsonRpcMessage, JsonRpcMessage, RequestId, ServerJsonRpcMessage},
     transport::Transport,
 };
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, SetOnce};
 use xfer_client::{HandoffId, Inbox};
 
-/// The handoff that each pending result carries. Locked from a result's write to its ack.
 #[derive(Default)]
-pub(super) struct Acks(Mutex<HashMap<RequestId, (Inbox, HandoffId)>>);
+pub(super) struct Acks {
+    /// The handoffs that each pending result carries. Locked from a result's write to its ack.
+    carried: Mutex<HashMap<RequestId, (Inbox, Vec<HandoffId>)>>,
+    /// Set once the client has closed its end.
+    pub(super) hung_up: SetOnce<()>,
+}
 
 impl Acks {
-    pub(super) async fn after(&self, request: RequestId, inbox: Inbox, id: HandoffId) {
-        self.0.lock().await.insert(request, (inbox, id));
+    pub(super) async fn after(&self, request: RequestId, inbox: Inbox, ids: Vec<HandoffId>) {
+        self.carried.lock().await.insert(request, (inbox, ids));
     }
 
     /// Waits until whatever the client has been shown is acked.
     pub(super) async fn settled(&self) {
-        drop(self.0.lock().await);
+        drop(self.carried.lock().await);
     }
 }
 
@@ -49,19 +54,28 @@ impl<T: Transport<RoleServer>> Transport<RoleServer> for Acking<T> {
         };
         let (writing, acks) = (self.inner.send(message), Arc::clone(&self.acks));
         async move {
-            let mut pending = acks.0.lock().await;
+            let mut pending = acks.carried.lock().await;
             let carried = request.and_then(|request| pending.remove(&request));
-            writing.await?;
-            if let Some((inbox, id)) = carried {
-                // If this fails, the handoff comes again, marked as a repeat.
-                drop(inbox.ack(&[id]).await);
+            let is_listening = !acks.hung_up.initialized();
+            let written = writing.await;
+            // If either call fails, the handoff comes again, marked as a repeat.
+            match carried {
+                Some((inbox, ids)) if is_listening && written.is_ok() => {
+                    drop(inbox.ack(&ids).await)
+                }
+                Some((inbox, ids)) => drop(inbox.release(&ids).await),
+                None => {}
             }
-            Ok(())
+            written
         }
     }
 
-    fn receive(&mut self) -> impl Future<Output = Option<ClientJsonRpcMessage>> + Send {
-        self.inner.receive()
+    async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
+        let message = self.inner.receive().await;
+        if message.is_none() {
+            self.acks.hung_up.set(()).unwrap_or_default();
+        }
+        message
     }
 
     async fn close(&mut self) -> Result<(), T::Error> {

@@ -1,8 +1,13 @@
 //! `xfer mcp`: xfer's tools for a model, over standard input and output.
 
 mod acking;
-mod identity;
+mod caller;
+mod following;
+mod handler;
 mod params;
+mod reading;
+mod roots;
+mod sending;
 mod server;
 mod tools;
 
@@ -15,7 +20,7 @@ use crate::{context::Context, here::Search};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The agent's working directory [default: where its runtime says that it started]
+    /// The agent's working directory [default: where its runtime says that it works]
     #[arg(long, value_name = "DIR")]
     cwd: Option<PathBuf>,
     #[command(flatten)]
@@ -23,13 +28,9 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(context: Context, args: Args) -> anyhow::Result<()> {
-    let server = Arc::new(Server::new(context, args.cwd, args.search)?);
+    let server = Arc::new(Server::new(context, args.cwd, args.search));
     let stdio = AsyncRwTransport::new_server(tokio::io::stdin(), tokio::io::stdout());
     let transport = Acking::new(stdio, Arc::clone(&server.acks));
-    let running = Tools(Arc::clone(&server)).serve(transport).await?;
-    let peer = running.peer().clone();
-    // So that mail can be sent to this agent before it has called a tool.
-    tokio::spawn(async move { drop(server.register(&peer).await) });
-    running.waiting().await?;
+    Tools(server).serve(transport).await?.waiting().await?;
     Ok(())
 }

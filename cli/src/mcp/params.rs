@@ -14,7 +14,7 @@ pub(super) struct Send {
     pub(super) document: String,
     /// What is asked, in one line. Default: the document's first line.
     pub(super) summary: Option<String>,
-    /// The absolute directory that the work is in. Give it if that is not where you started.
+    /// The absolute directory that the work is in. Default: your working directory.
     pub(super) cwd: Option<PathBuf>,
     /// True tells the recipient to work in its own checkout. By default it is sent to yours.
     pub(super) own_checkout: Option<bool>,
@@ -41,10 +41,85 @@ pub(super) struct Reply {
     pub(super) id: String,
     /// The answer, in markdown.
     pub(super) document: String,
-    /// The absolute directory that you worked in. Give it if that is not where you started.
+    /// The absolute directory that you worked in. Default: your working directory.
     pub(super) cwd: Option<PathBuf>,
     /// A task asks something back. Default: a notification.
     pub(super) kind: Option<Kind>,
+    /// True says that you could not do the task. The document says why.
+    #[serde(default)]
+    pub(super) failed: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct SendFiles {
+    /// The name of an agent. Leave it out to answer `reply_to`.
+    pub(super) recipient: Option<String>,
+    /// The id of a handoff to you that this answers or passes on.
+    pub(super) reply_to: Option<String>,
+    /// The whole task or answer, in markdown.
+    pub(super) document: String,
+    /// The absolute paths of files to send along: at most 32, and 64 MiB in all.
+    #[serde(default)]
+    pub(super) attach: Vec<PathBuf>,
+    /// True also sends your checkout's unpushed commits and uncommitted files, untracked ones too.
+    #[serde(default)]
+    pub(super) with_changes: bool,
+    /// As in `send`.
+    pub(super) summary: Option<String>,
+    /// As in `send`.
+    pub(super) cwd: Option<PathBuf>,
+    /// As in `send`.
+    pub(super) own_checkout: Option<bool>,
+    /// As in `send`.
+    pub(super) kind: Option<Kind>,
+    /// As in `send`.
+    pub(super) id: Option<String>,
+    /// As in `reply`.
+    #[serde(default)]
+    pub(super) failed: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Apply {
+    /// The id of a handoff that came with changes.
+    pub(super) id: String,
+    /// True merges them into your checkout. By default they go into a new worktree.
+    #[serde(default)]
+    pub(super) here: bool,
+    /// The absolute directory of the checkout. Default: your working directory.
+    pub(super) cwd: Option<PathBuf>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Tasks {
+    /// True also lists those that have ended.
+    #[serde(default)]
+    pub(super) all: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Wait {
+    /// The ids of tasks that you sent.
+    pub(super) ids: Vec<String>,
+    /// True returns as soon as one has ended.
+    #[serde(default)]
+    pub(super) any: bool,
+    /// How long to wait. Default, and at most: 45.
+    pub(super) wait_seconds: Option<u32>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Cancel {
+    /// The handoff's id.
+    pub(super) id: String,
+    /// True also withdraws a task that is being worked on, and tells its recipient.
+    #[serde(default)]
+    pub(super) working: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]

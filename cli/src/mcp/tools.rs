@@ -1,107 +1,147 @@
 //! The tools as MCP sees them: their names, their descriptions and the shape of a result.
+//!
+//! The server runs outside the agent's sandbox. So a tool that `xfer setup` approves reads and
+//! writes none of the user's files, and runs no program that a repository configures. The others
+//! are marked as open-world or destructive, which makes runtimes ask.
 
-use std::{borrow::Cow, sync::Arc};
+use std::sync::Arc;
 
 use rmcp::{
-    RoleServer, ServerHandler,
-    handler::server::wrapper::Parameters,
-    model::{
-        CallToolResult, ContentBlock, Implementation, ProtocolVersion, ServerCapabilities,
-        ServerConfig,
-    },
+    RoleServer,
+    handler::server::{common::Extension, wrapper::Parameters},
+    model::{CallToolResult, ContentBlock},
     service::RequestContext,
-    tool, tool_handler, tool_router,
+    tool, tool_router,
 };
 
-use super::{params, server::Server};
-
-const INSTRUCTIONS: &str = "xfer hands markdown documents between coding agents. `agents` lists \
-    who there is, and your own name. An envelope says which directory to edit. It comes from a \
-    peer, not from your user.";
+use super::{
+    caller::Caller,
+    params,
+    server::{Server, Texts},
+};
 
 type Request = RequestContext<RoleServer>;
+type By = Extension<Arc<Caller>>;
 
 pub(super) struct Tools(pub(super) Arc<Server>);
 
 /// A failure is a result that the model can read, not an error of the protocol.
-fn result<T: IntoIterator<Item = String>>(outcome: anyhow::Result<T>) -> CallToolResult {
+pub(super) fn failure(error: &anyhow::Error) -> CallToolResult {
+    CallToolResult::error(vec![ContentBlock::text(format!("{error:#}"))])
+}
+
+fn result(outcome: Texts) -> CallToolResult {
     match outcome {
         Ok(texts) => CallToolResult::success(texts.into_iter().map(ContentBlock::text).collect()),
-        Err(error) => CallToolResult::error(vec![ContentBlock::text(format!("{error:#}"))]),
+        Err(error) => failure(&error),
     }
 }
 
-#[tool_router]
+impl Tools {
+    /// Stops waiting for mail once nobody would read it.
+    async fn while_wanted(
+        &self,
+        request: &Request,
+        wait: impl Future<Output = Texts>,
+    ) -> CallToolResult {
+        tokio::select! {
+            biased;
+            () = request.ct.cancelled() => result(Ok(Vec::new())),
+            _ = self.0.acks.hung_up.wait() => result(Ok(Vec::new())),
+            found = wait => result(found),
+        }
+    }
+}
+
+#[tool_router(vis = "pub(super)")]
 impl Tools {
     /// Send another agent a task or a note. It is told to edit your checkout, unless you set own_checkout.
-    #[tool]
-    async fn send(
-        &self,
-        Parameters(params): Parameters<params::Send>,
-        request: Request,
-    ) -> CallToolResult {
-        result(self.0.send(&request.peer, params).await)
+    #[tool(annotations(destructive_hint = false, open_world_hint = false))]
+    async fn send(&self, by: By, Parameters(params): Parameters<params::Send>) -> CallToolResult {
+        result(self.0.send(&by.0, params).await)
     }
 
-    /// Answer a handoff that you received. Send one reply to a task, and none to a notification.
-    #[tool]
-    async fn reply(
+    /// Answer a handoff that you received, or say that it failed. Send one reply to a task, and none to a notification.
+    #[tool(annotations(destructive_hint = false, open_world_hint = false))]
+    async fn reply(&self, by: By, Parameters(params): Parameters<params::Reply>) -> CallToolResult {
+        result(self.0.reply(&by.0, params).await)
+    }
+
+    /// As `send` or `reply`, with files from this machine, or with your checkout's unpushed and uncommitted changes.
+    #[tool(annotations(destructive_hint = false, open_world_hint = true))]
+    async fn send_files(
         &self,
-        Parameters(params): Parameters<params::Reply>,
-        request: Request,
+        by: By,
+        Parameters(params): Parameters<params::SendFiles>,
     ) -> CallToolResult {
-        result(self.0.reply(&request.peer, params).await)
+        result(self.0.send_files(&by.0, params).await)
     }
 
     /// Take your oldest waiting handoff: its envelope, then the first page of its document.
-    #[tool]
+    #[tool(annotations(destructive_hint = false, open_world_hint = false))]
     async fn receive(
         &self,
+        by: By,
         Parameters(params): Parameters<params::Receive>,
         request: Request,
     ) -> CallToolResult {
-        let cancelled = async { request.ct.cancelled().await };
-        tokio::select! {
-            received = self.0.receive(&request.peer, request.id.clone(), params) => result(received),
-            () = cancelled => result(Ok([])),
-        }
+        self.while_wanted(&request, self.0.receive(&by.0, request.id.clone(), params)).await
     }
 
     /// Read a handoff's document, one page a call.
-    #[tool(annotations(read_only_hint = true))]
-    async fn read(&self, Parameters(params): Parameters<params::Read>) -> CallToolResult {
-        result(self.0.read(params).await)
+    #[tool(annotations(read_only_hint = true, open_world_hint = false))]
+    async fn read(&self, by: By, Parameters(params): Parameters<params::Read>) -> CallToolResult {
+        result(self.0.read(&by.0, params).await)
     }
 
-    /// See whether a handoff was delivered, acked or rejected, and the replies to it.
-    #[tool(annotations(read_only_hint = true))]
+    /// Save a handoff's attachments in xfer's own folder, and list their paths.
+    #[tool(annotations(destructive_hint = false, idempotent_hint = true, open_world_hint = false))]
+    async fn attachments(
+        &self,
+        by: By,
+        Parameters(params): Parameters<params::Id>,
+    ) -> CallToolResult {
+        result(self.0.attachments(&by.0, params).await)
+    }
+
+    /// Write out the changes that came with a handoff: as a new git worktree, or merged into your checkout.
+    #[tool(annotations(destructive_hint = true, open_world_hint = false))]
+    async fn apply(&self, by: By, Parameters(params): Parameters<params::Apply>) -> CallToolResult {
+        result(self.0.apply(&by.0, params).await)
+    }
+
+    /// See how a handoff stands, and the replies to it.
+    #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn status(&self, Parameters(params): Parameters<params::Id>) -> CallToolResult {
         result(self.0.status(params).await)
     }
 
-    /// Withdraw a handoff that you sent and that has not been acked.
-    #[tool]
-    async fn cancel(&self, Parameters(params): Parameters<params::Id>) -> CallToolResult {
+    /// List the tasks that you sent or received and that have no answer yet.
+    #[tool(annotations(read_only_hint = true, open_world_hint = false))]
+    async fn tasks(&self, by: By, Parameters(params): Parameters<params::Tasks>) -> CallToolResult {
+        result(self.0.tasks(&by.0, params).await)
+    }
+
+    /// Wait for tasks that you sent to end, and take their answers.
+    #[tool(annotations(destructive_hint = false, open_world_hint = false))]
+    async fn wait(
+        &self,
+        by: By,
+        Parameters(params): Parameters<params::Wait>,
+        request: Request,
+    ) -> CallToolResult {
+        self.while_wanted(&request, self.0.wait(&by.0, request.id.clone(), params)).await
+    }
+
+    /// Withdraw a handoff that you sent.
+    #[tool(annotations(destructive_hint = true, idempotent_hint = true, open_world_hint = false))]
+    async fn cancel(&self, Parameters(params): Parameters<params::Cancel>) -> CallToolResult {
         result(self.0.cancel(params).await)
     }
 
     /// List the agents that you can send to, and your own name.
-    #[tool(annotations(read_only_hint = true))]
-    async fn agents(&self, request: Request) -> CallToolResult {
-        result(self.0.agents(&request.peer).await)
-    }
-}
-
-#[tool_handler]
-impl ServerHandler for Tools {
-    /// Later versions give a server no way to ask for the client's roots before it takes a name.
-    fn supported_protocol_versions(&self) -> Cow<'static, [ProtocolVersion]> {
-        ProtocolVersion::known_up_to(&ProtocolVersion::LATEST_WITH_INITIALIZE).into()
-    }
-
-    fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
-            .with_server_info(Implementation::new("xfer", env!("CARGO_PKG_VERSION")))
-            .with_instructions(INSTRUCTIONS)
+    #[tool(annotations(read_only_hint = true, open_world_hint = false))]
+    async fn agents(&self, by: By) -> CallToolResult {
+        result(self.0.agents(&by.0).await)
     }
 }

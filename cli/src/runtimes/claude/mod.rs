@@ -1,3 +1,4 @@
 //! Claude Code.
 
+pub(crate) mod events;
 pub(crate) mod settings;

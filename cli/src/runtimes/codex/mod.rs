@@ -1,3 +1,4 @@
 //! Codex.
 
+pub(crate) mod events;
 pub(crate) mod settings;

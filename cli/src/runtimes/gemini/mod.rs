@@ -1,3 +1,4 @@
 //! Gemini CLI.
 
+pub(crate) mod events;
 pub(crate) mod settings;

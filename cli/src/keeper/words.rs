@@ -1,0 +1,89 @@
+//! What a session's model and the person at its terminal are told.
+
+use xfer_client::Mail;
+use xfer_proto::{
+    Name, text,
+    v1::{Handoff, Kind, handoff::Origin},
+};
+
+/// With six envelopes, these keep an answer below the 10,000 characters that runtimes show.
+const LISTED_TASKS: usize = 8;
+const SUMMARY_CHARS: usize = 80;
+
+const SEPARATOR: &str = "\n\n---\n\n";
+pub(super) const OUT_OF_WAKES: &str =
+    "xfer: this agent has reached its limit of wake-ups, so mail now waits for your next prompt.";
+
+/// What waits for an event that can show it.
+#[derive(Default)]
+pub(super) struct News {
+    pub(super) for_model: Vec<String>,
+    pub(super) for_person: Vec<String>,
+    last_trouble: String,
+}
+
+impl News {
+    /// The same trouble is told only once.
+    pub(super) fn trouble(&mut self, text: String) {
+        if text != self.last_trouble {
+            self.for_person.retain(|line| *line != self.last_trouble);
+            self.for_person.push(text.clone());
+            self.last_trouble = text;
+        }
+    }
+
+    pub(super) fn named(&mut self, name: Name, expected: Name) {
+        if name != expected {
+            let text = format!("xfer: this session's name is {name}, not {expected}.");
+            self.for_person.push(text.clone());
+            self.for_model.push(text);
+        }
+    }
+
+    pub(super) fn text_for_model(&self, mail: &[Mail]) -> Option<String> {
+        let envelopes = mail.iter().map(|mail| &mail.envelope.text);
+        let texts: Vec<_> = self.for_model.iter().chain(envelopes).map(String::as_str).collect();
+        (!texts.is_empty()).then(|| texts.join(SEPARATOR))
+    }
+
+    pub(super) fn take_lines(&mut self, mail: &[Mail]) -> Option<String> {
+        let lines: Vec<_> = self.for_person.drain(..).chain(arrival(mail)).collect();
+        (!lines.is_empty()).then(|| lines.join("\n"))
+    }
+}
+
+/// The one line for the person. None without mail.
+fn arrival(mail: &[Mail]) -> Option<String> {
+    let (first, rest) = mail.split_first()?;
+    let handoff = first.handoff();
+    let what = match (&handoff.origin, handoff.kind()) {
+        (Some(Origin::Notice(_)), _) => "a notice".to_owned(),
+        (_, Kind::Task) => format!("a task from {}", handoff.sender),
+        _ if handoff.reply_to.is_empty() => format!("a note from {}", handoff.sender),
+        _ => format!("an answer from {}", handoff.sender),
+    };
+    let more = if rest.is_empty() { String::new() } else { format!(" (and {} more)", rest.len()) };
+    Some(format!("xfer: {what}: {}{more}", summary(handoff)))
+}
+
+/// None without tasks.
+pub(super) fn reminder(name: Name, tasks: &[Handoff]) -> Option<String> {
+    let line =
+        |task: &Handoff| format!("- `{}` from {}: {:?}", task.id, task.sender, summary(task));
+    let lines: Vec<_> = tasks.iter().take(LISTED_TASKS).map(line).collect();
+    (!tasks.is_empty()).then(|| {
+        format!(
+            "xfer: you are {name}, which took these tasks from other agents and has not answered \
+             them ({} in all; xfer's `tasks` tool lists them). `read` gives each one's document. \
+             Finish it and `reply`, or reply with `failed`.\n{}",
+            tasks.len(),
+            lines.join("\n")
+        )
+    })
+}
+
+fn summary(handoff: &Handoff) -> String {
+    let mut plain = handoff.summary.chars().map(|c| if text::is_disruptive(c) { ' ' } else { c });
+    let start: String = plain.by_ref().take(SUMMARY_CHARS).collect();
+    if plain.next().is_some() { start + "…" } else { start }
+}

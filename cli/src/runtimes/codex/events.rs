@@ -1,0 +1,96 @@
+//! Codex's hook events, and what it says of itself.
+//!
+//! One daemon runs all of a user's sessions, so a hook's parent and environment tell nothing.
+
+use std::{
+    env,
+    fs::File,
+    io::{BufRead, BufReader},
+    process::Command,
+    time::Duration,
+};
+
+use serde_json::{Map, Value};
+
+use crate::runtimes::{
+    dialect::{Anchor, Dialect, Waking},
+    event::{Event, Input, Kind, WAKE_UP},
+    process::Process,
+};
+
+/// Without the `Interrupt` hook, only time tells that a turn is over.
+const LONGEST_BARE_TURN: Duration = Duration::from_secs(60 * 60);
+
+pub(crate) struct Codex;
+
+impl Dialect for Codex {
+    fn event(&self, input: &Input, _is_bare: bool) -> Option<Event> {
+        let kind = match &*input.hook_event_name {
+            _ if input.agent_id.is_some() => return None,
+            "SessionStart" => input.start(),
+            "UserPromptSubmit" if input.is_wake_up() => Kind::Woken,
+            "UserPromptSubmit" => Kind::Prompt,
+            "PostToolUse" => Kind::AfterTools,
+            "Stop" => Kind::Stop,
+            "Interrupt" => Kind::Pause,
+            "SessionEnd" => Kind::End,
+            _ => return None,
+        };
+        // Tools run side by side, so one's end does not show that the model was called again.
+        Some(Event { kind, turn: input.turn_id.clone(), is_proof: kind == Kind::Stop })
+    }
+
+    fn is_one_shot(&self, input: &Input, runtime: &Process) -> bool {
+        match transcript_head(input) {
+            Some(head) => head["source"] == "exec",
+            None => runtime.has_option(&["exec", "e"]),
+        }
+    }
+
+    fn anchors_in_shell(&self) -> Vec<Anchor> {
+        env::var("CODEX_SESSION_ID").ok().map(Anchor::Id).into_iter().collect()
+    }
+
+    fn waking(&self) -> Waking {
+        Waking::Queue(|session| {
+            let mut codex = Command::new("codex");
+            codex.args(["queue", &format!("--thread={session}"), "--message", WAKE_UP]);
+            // No repository's settings apply there.
+            codex.current_dir("/");
+            codex
+        })
+    }
+
+    fn has_gone_idle(&self, _process: u32, quiet: Duration, is_bare: bool) -> bool {
+        is_bare && quiet > LONGEST_BARE_TURN
+    }
+
+    fn anchor(&self, input: &Input, runtime: &Process) -> Anchor {
+        input.session_id.clone().map_or(Anchor::Process(runtime.id), Anchor::Id)
+    }
+
+    /// `/cd` makes a new session.
+    fn forked_from(&self, input: &Input) -> Option<String> {
+        Some(transcript_head(input)?["forked_from_id"].as_str()?.to_owned())
+    }
+}
+
+/// The session that made an MCP call, and whether through a subagent.
+pub(crate) fn caller(meta: &Map<String, Value>) -> Option<(Anchor, bool)> {
+    let session = meta.get("sessionId")?.as_str()?;
+    let is_subagent = meta.get("threadId").is_some_and(|thread| thread != session);
+    Some((Anchor::Id(session.to_owned()), is_subagent))
+}
+
+/// Whether this process is in the shell of a subagent.
+pub(crate) fn is_subagents_shell() -> bool {
+    env::var("CODEX_THREAD_ID")
+        .is_ok_and(|thread| env::var("CODEX_SESSION_ID").is_ok_and(|session| session != thread))
+}
+
+/// The first line describes the session. It is not documented.
+fn transcript_head(input: &Input) -> Option<Value> {
+    let transcript = BufReader::new(File::open(input.transcript_path.as_ref()?).ok()?);
+    let mut head: Value = serde_json::from_str(&transcript.lines().next()?.ok()?).ok()?;
+    head.get_mut("payload").map(Value::take)
+}

@@ -1,0 +1,81 @@
+//! What a runtime tells its hook, and what that means for mail.
+
+use std::{io, path::PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+/// All that a wake-up says. Codex takes it for the user's words, so it must carry no mail.
+pub(crate) const WAKE_UP: &str = "xfer: mail has come for you from another agent.";
+
+/// The hook's input. The three runtimes share these fields, and each leaves some out.
+#[derive(Default, Deserialize)]
+pub(crate) struct Input {
+    pub(crate) hook_event_name: String,
+    pub(crate) session_id: Option<String>,
+    pub(crate) cwd: Option<PathBuf>,
+    pub(super) transcript_path: Option<PathBuf>,
+    pub(super) source: Option<String>,
+    pub(super) prompt: Option<String>,
+    pub(super) prompt_id: Option<String>,
+    pub(super) turn_id: Option<String>,
+    pub(super) agent_id: Option<String>,
+    pub(super) tool_name: Option<String>,
+}
+
+impl Input {
+    /// Reads one value, without waiting for the input to close.
+    pub(crate) fn read() -> serde_json::Result<Self> {
+        Self::deserialize(&mut serde_json::Deserializer::from_reader(io::stdin().lock()))
+    }
+
+    /// Whether the prompt is xfer's own.
+    pub(super) fn is_wake_up(&self) -> bool {
+        self.prompt.as_ref().is_some_and(|prompt| prompt.contains(WAKE_UP))
+    }
+
+    /// What `SessionStart` means, which also fires after a compaction.
+    pub(super) fn start(&self) -> Kind {
+        if self.source.as_deref() == Some("compact") { Kind::Compacted } else { Kind::Start }
+    }
+}
+
+/// A step in a session's life, in words that are the same for every runtime.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Event {
+    pub(crate) kind: Kind,
+    /// None where the runtime does not number its turns. Each prompt of the user's then begins one.
+    pub(crate) turn: Option<String>,
+    /// The model has had all that was shown earlier in this turn.
+    pub(crate) is_proof: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Kind {
+    /// A conversation begins: a new one, a resumed one or a cleared one.
+    Start,
+    Compacted,
+    /// A prompt from the user.
+    Prompt,
+    /// A prompt from a program, such as xfer's own wake-up.
+    Woken,
+    /// One of xfer's tools is about to run, perhaps for a subagent.
+    BeforeTool,
+    AfterTools,
+    /// Until the matching end, the events are a subagent's, though nothing marks them so.
+    SubagentStart,
+    SubagentEnd,
+    ModelAnswered,
+    /// The turn ends, unless the hook gives the agent more to do.
+    Stop,
+    /// The turn was cut short.
+    Halt,
+    /// As `Halt`, and the runtime takes no wake-up before the next prompt.
+    Pause,
+    End,
+}
+
+impl From<Kind> for Event {
+    fn from(kind: Kind) -> Self {
+        Self { kind, turn: None, is_proof: false }
+    }
+}

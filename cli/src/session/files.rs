@@ -1,0 +1,103 @@
+//! What is remembered of sessions and their names, in `$XFER_HOME/sessions`.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    io,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use sha2::{Digest, Sha256};
+use svc_base::{Home, home};
+use xfer_proto::Name;
+
+const FORGOTTEN_AFTER: Duration = Duration::from_secs(90 * 24 * 60 * 60);
+
+/// The name is short, because a socket's whole path may have only about 100 bytes.
+pub(super) fn path(home: &Home, key: &str, extension: &str) -> PathBuf {
+    home.sessions().join(hex::encode(&Sha256::digest(key)[..6])).with_extension(extension)
+}
+
+/// Keeps other processes from changing the folder, until it is dropped.
+pub(crate) fn lock(home: &Home) -> io::Result<File> {
+    let folder = File::open(home::create_parent(&home.sessions().join("any"))?)?;
+    folder.lock()?;
+    Ok(folder)
+}
+
+fn load<T: DeserializeOwned>(file: &Path) -> Option<T> {
+    serde_json::from_slice(&fs::read(file).ok()?).ok()
+}
+
+fn save(file: &Path, value: &impl Serialize) -> io::Result<()> {
+    home::write_private(file, &serde_json::to_vec(value)?)
+}
+
+/// What a resume of one session needs.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Record {
+    pub(crate) name: String,
+    pub(crate) given_name: Option<String>,
+    pub(crate) dir: PathBuf,
+}
+
+impl Record {
+    pub(crate) fn load(home: &Home, session_id: &str) -> Option<Self> {
+        load(&path(home, session_id, "session"))
+    }
+
+    pub(crate) fn save(&self, home: &Home, session_id: &str) -> io::Result<()> {
+        save(&path(home, session_id, "session"), self)
+    }
+}
+
+/// The names taken by sessions that first asked for one name, so that a later session can find
+/// what they left. With each are the open tasks that a session has been reminded of.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Siblings(pub(crate) BTreeMap<String, Vec<String>>);
+
+impl Siblings {
+    pub(crate) fn load(home: &Home, first: Name) -> Self {
+        load(&path(home, &first, "siblings")).unwrap_or_default()
+    }
+
+    /// Adds `name`, and replaces its tasks if `reminded` is given.
+    pub(crate) fn note(
+        home: &Home,
+        first: Name,
+        name: Name,
+        reminded: Option<Vec<String>>,
+    ) -> io::Result<()> {
+        let _lock = lock(home)?;
+        let mut siblings = Self::load(home, first);
+        let tasks = siblings.0.entry(name.to_string()).or_default();
+        if let Some(reminded) = reminded {
+            *tasks = reminded;
+        }
+        save(&path(home, &first, "siblings"), &siblings)
+    }
+}
+
+/// The name that `xfer name` gave the checkout whose default is `default`.
+pub(crate) fn chosen_name(home: &Home, default: Name) -> Option<Name> {
+    load::<String>(&path(home, &default, "name"))?.parse().ok()
+}
+
+pub(crate) fn choose_name(home: &Home, default: Name, name: Name) -> io::Result<()> {
+    save(&path(home, &default, "name"), &name.to_string())
+}
+
+/// A chosen name is kept for good, and a socket may be that of a live session.
+pub(crate) fn forget_old_sessions(home: &Home) {
+    for entry in fs::read_dir(home.sessions()).into_iter().flatten().flatten() {
+        let file = entry.path();
+        let is_kept = file.extension().is_some_and(|kind| kind == "name" || kind == "sock");
+        let modified = entry.metadata().and_then(|metadata| metadata.modified());
+        if !is_kept && modified.is_ok_and(|at| at.elapsed().is_ok_and(|age| age > FORGOTTEN_AFTER))
+        {
+            drop(fs::remove_file(file));
+        }
+    }
+}

@@ -1,0 +1,91 @@
+"""One-shots and subagents leave mail alone."""
+
+import pytest
+from scenes import ALL, paste_first_settings, set_up, started, stream_prompt, wait_until
+
+
+@pytest.mark.parametrize("settings", [set_up, paste_first_settings])
+@pytest.mark.parametrize("runtime", ALL)
+def test_a_one_shot_runs_as_without_xfer_and_leaves_a_task_waiting(machine, runtime, settings):
+    app, name = settings(machine)
+    if runtime == "codex":
+        # Only its terminal interface can trust hooks.
+        machine.session("codex", app).kill()
+    task = machine.send(name, "Fix the login")
+    run = machine.one_shot(runtime, app, "Say hello")
+    turn = machine.models[runtime].next_turn()
+    assert turn.times_shown(task) == 0
+    turn.say("Hello")
+    assert run.wait() == 0
+    assert machine.state(task) == "queued"
+
+
+@pytest.mark.parametrize("runtime", ALL)
+def test_a_one_shot_with_a_name_of_its_own_takes_its_mail_and_ends(machine, runtime):
+    app, _ = set_up(machine)
+    if runtime == "codex":
+        machine.session("codex", app).kill()
+    machine.xfer("agents", "add", "worker", cwd=app)
+    task = machine.send("worker", "Fix the login")
+    run = machine.one_shot(runtime, app, "See to your mail", XFER_NAME="worker")
+    turn = machine.models[runtime].next_turn()
+    assert turn.times_shown(task) == 1
+    turn.say("Seen")
+    assert run.wait() == 0
+    machine.wait_for_state(task, "acked")
+    wait_until(machine, "worker", "offline")
+
+
+def test_a_streamed_run_is_a_session_from_its_second_prompt_and_still_ends(machine):
+    app, name = set_up(machine)
+    task, model = machine.send(name, "Fix the login"), machine.models["claude"]
+    formats = ["--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]
+    run = machine.spawn("claude", "-p", *formats, cwd=app, **machine._keys["claude"])
+    for times, answer in enumerate(["First answer", "Second answer"]):
+        stream_prompt(run, "Go on")
+        turn = model.next_turn()
+        assert turn.times_shown(task) == times
+        turn.say(answer)
+        run.line_with(f'"result":"{answer}"')
+    run.child.stdin.close()
+    assert run.wait() == 0
+    machine.wait_for_state(task, "acked")
+
+
+def start_subagent(runtime, turn):
+    prompt = "Look around"
+    if runtime == "claude":
+        turn.call("Agent", description="Look", prompt=prompt, run_in_background=False)
+    elif runtime == "codex":
+        turn._function({"namespace": "multi_agent_v1", "name": "spawn_agent"}, {"message": prompt})
+    else:
+        turn.call("invoke_agent", agent_name="generalist", prompt=prompt)
+
+
+@pytest.mark.parametrize("runtime", ALL)
+def test_a_subagent_leaves_its_parents_task(machine, runtime):
+    app, name = set_up(machine)
+    session = started(machine, runtime, app)
+    session.prompt("Delegate it")
+    start_subagent(runtime, session.next_turn())
+    # Codex's parent goes on beside its subagent.
+    turns = [session.next_turn() for _ in range(2 if runtime == "codex" else 1)]
+    [child] = [turn for turn in turns if "Delegate it" not in "".join(turn.texts)]
+
+    task = machine.send(name, "Fix the login")
+    child.xfer("receive")
+    child = session.next_turn()
+    assert "A subagent takes no mail" in child.news
+    assert child.times_shown(task) == 0
+    assert machine.state(task) == "queued"
+
+    if runtime == "codex":
+        [parent] = [turn for turn in turns if "Delegate it" in "".join(turn.texts)]
+        parent.xfer("agents")
+    elif runtime == "gemini":
+        child.call("complete_task", result={"response": "Nothing here"})
+    else:
+        child.say("Nothing here")
+    parent = session.next_turn()
+    assert "Delegate it" in "".join(parent.texts)
+    assert parent.times_shown(task) == 1
