@@ -2,6 +2,7 @@
 
 use std::{fs, os::unix::fs::PermissionsExt, time::Duration};
 
+use futures_util::{StreamExt, stream};
 use tonic::{Code, Status};
 use xfer_proto::v1::*;
 use xfer_tests::{Api, Run, Stack, Store, api::*, assert_has, assert_lacks, scratch};
@@ -12,6 +13,13 @@ enum Got {
     Failed(Code),
     Nothing,
     Something,
+}
+
+/// A task for `bob` with one attachment, which holds the letter `a`.
+fn with_file(id: &str) -> Handoff {
+    let sha256 = "ca978112ca1bbdcafac231b39a23dc4da786eff8147c4e72b9807785afee48bb".into();
+    let attachments = vec![Attachment { name: "a.txt".into(), size: 1, sha256 }];
+    Handoff { attachments, ..task(id, "bob") }
 }
 
 async fn attempt(api: &Api, rpc: &str) -> Result<bool, Status> {
@@ -47,6 +55,30 @@ async fn attempt(api: &Api, rpc: &str) -> Result<bool, Status> {
             .statuses
             .is_empty(),
         "CancelHandoff" => api.cancel("to-cancel").await.map(|_| true)?,
+        "Upload" => {
+            let part = Some(upload_request::Part::Handoff(with_file("")));
+            let uploading = api.transfers().upload(stream::iter([UploadRequest { part }])).await;
+            let first = uploading?.into_inner().message().await?.and_then(|first| first.event);
+            matches!(first, Some(upload_response::Event::Ready(_)))
+        }
+        "ReadAttachment" => {
+            let request = ReadAttachmentRequest { id: "with-file".into(), name: "a.txt".into() };
+            mailboxes.read_attachment(request).await?.into_inner().message().await?.is_some()
+        }
+        "WaitForTasks" => {
+            let request = WaitForTasksRequest { ids: vec!["to-ack".into()], ..Default::default() };
+            mailboxes.wait_for_tasks(request).await.map(|_| true)?
+        }
+        "ExtendLeases" => {
+            let (agent, instance_id) = ("bob".into(), "poller".into());
+            let request = ExtendLeasesRequest { agent, instance_id, ..Default::default() };
+            mailboxes.extend_leases(request).await.map(|_| true)?
+        }
+        "ReleaseLeases" => {
+            let (agent, instance_id) = ("bob".into(), "poller".into());
+            let request = ReleaseLeasesRequest { agent, instance_id, ..Default::default() };
+            mailboxes.release_leases(request).await.map(|_| true)?
+        }
         _ => panic!("{rpc} is in the contract but not in this test"),
     })
 }
@@ -63,6 +95,11 @@ async fn no_rpc_gives_anything_to_a_missing_wrong_revoked_or_foreign_token() {
     let denied = Got::Failed(Code::PermissionDenied);
     let table = [
         ("Transfer", Got::Nothing),
+        ("Upload", Got::Nothing),
+        ("ReadAttachment", Got::Failed(Code::NotFound)),
+        ("WaitForTasks", Got::Failed(Code::NotFound)),
+        ("ExtendLeases", denied),
+        ("ReleaseLeases", denied),
         ("Receive", denied),
         ("Subscribe", denied),
         ("Ack", denied),
@@ -84,6 +121,12 @@ async fn no_rpc_gives_anything_to_a_missing_wrong_revoked_or_foreign_token() {
     let owner = stack.api();
     owner.register("bob").await;
     owner.send_all(["to-ack", "to-cancel"].map(|id| task_from(workspace("app"), id, "bob"))).await;
+    let parts = [
+        upload_request::Part::Handoff(with_file("with-file")),
+        upload_request::Part::Chunk("a".into()),
+    ];
+    let requests = stream::iter(parts.map(|part| UploadRequest { part: Some(part) }));
+    assert_eq!(owner.transfers().upload(requests).await.unwrap().into_inner().count().await, 2);
     let revoked = stack.add_token("old", "*");
     let mut open = stack.api_with(&revoked).subscribe(subscription("old")).await.unwrap();
     stack.xfer(&["token", "revoke", "old"]).run().ok();

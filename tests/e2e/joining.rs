@@ -119,6 +119,19 @@ fn a_hub_stays_shared_across_restarts_until_it_is_unshared() {
 }
 
 #[test]
+fn a_hub_that_starts_on_demand_is_shared_too() {
+    let ((hub, mut serving), laptop) = (shared_hub(), scratch());
+    serving.terminate().ok();
+    xfer(&hub, &["setup", "claude"]).run().ok();
+    let code = xfer(&hub, &["invite", "alice"]).run();
+    let joined = xfer(&laptop, &["join", &code.stdout]).run();
+    // This ends the hub, so it comes before any check.
+    xfer(&hub, &["setup", "--remove"]).run().ok();
+    code.ok();
+    joined.ok();
+}
+
+#[test]
 fn a_shared_port_that_is_taken_does_not_stop_local_mail() {
     let (home, address) = (scratch(), format!("127.0.0.1:{}", free_port()));
     up(&home, &["--share", &address]).terminate().ok();

@@ -11,9 +11,18 @@ use std::{
     },
 };
 
-use futures_util::{StreamExt, future::join_all, stream};
-use xfer_proto::v1::*;
-use xfer_tests::{Stack, api::*, until};
+use futures_util::{
+    StreamExt,
+    future::join_all,
+    stream::{self, FuturesUnordered},
+};
+use rustix::process::Signal;
+use svc_base::dial::{self, Bearer};
+use tonic::{
+    Code, Request, Status, Streaming, client::Grpc, service::interceptor::InterceptedService,
+};
+use xfer_proto::{Codec, v1::*};
+use xfer_tests::{Process, Service, Stack, Store, api::*, assert_has, eventually, program, until};
 
 fn large(recipient: &str) -> TransferRequest {
     TransferRequest {
@@ -110,5 +119,219 @@ async fn silent_connections_keep_nobody_out_and_are_dropped() {
     for mut connection in silent {
         connection.set_read_timeout(Some(xfer_tests::PATIENCE)).unwrap();
         assert_eq!(connection.read(&mut [0]).unwrap(), 0);
+    }
+}
+
+fn resident_mib(process: &Process) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap();
+    let kib = status.split("VmRSS:").nth(1).unwrap().split_whitespace().next().unwrap();
+    kib.parse::<f64>().unwrap() / 1024.0
+}
+
+#[track_caller]
+fn assert_busy(status: &Status) {
+    assert_eq!(status.code(), Code::ResourceExhausted, "{status}");
+    assert!(svc_base::retry::is_transient(status), "{status}");
+}
+
+/// A stack whose sender-svc serves probes.
+async fn probed_stack() -> Stack {
+    let mut stack = Stack::start().await;
+    stack.sender.process.kill();
+    let mut sender = program("sender-svc", stack.home());
+    sender.args(["--ops-listen", "127.0.0.1:0"]);
+    stack.sender = Service::start(sender, "unix:sender.sock");
+    stack.api().register("sink").await;
+    stack
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn many_streams_of_large_documents_are_held_back_and_the_memory_returns() {
+    let stack = probed_stack().await;
+    // They are all one handoff, which spares the disk.
+    let request = || TransferRequest {
+        handoff: Some(Handoff { id: "same".into(), ..large("sink").handoff.unwrap() }),
+    };
+    let send_two = async || {
+        let answers = stack.api().transfers().transfer(stream::repeat_with(request).take(2)).await;
+        let answers = answers.unwrap().into_inner();
+        assert_eq!(answers.map(|answer| outcome(answer.unwrap()).unwrap()).count().await, 2);
+    };
+    let meanwhile = async {
+        until("the first has arrived", async || stack.api().status("same").await.is_ok()).await;
+        assert_has(&stack.sender.http_get("/healthz"), "200 OK");
+        assert_others_are_served(&stack).await;
+    };
+    tokio::join!(join_all((0..150).map(|_| send_two())), meanwhile);
+    for service in [&stack.sender, &stack.receiver] {
+        let process = &service.process;
+        assert!(process.peak_mib() < 350.0, "{} MiB", process.peak_mib());
+        until("the memory is back", async || resident_mib(process) < 100.0).await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn past_the_calls_that_can_be_held_back_a_refusal_is_safe_to_retry() {
+    let stack = probed_stack().await;
+    let api = stack.api();
+    let transfers = join_all((0..400).map(|_| api.open())).await;
+    let handoff = || Handoff { document: "x".repeat(600 << 10), ..task("same", "sink") };
+
+    stack.receiver.process.signal(Signal::STOP);
+    let send = async |mut transfer: Transfer| {
+        transfer.push(handoff());
+        transfer.answer().await
+    };
+    let mut answers: FuturesUnordered<_> = transfers.into_iter().flatten().map(send).collect();
+    assert_busy(&answers.next().await.unwrap().unwrap_err());
+    assert_has(&stack.sender.http_get("/healthz"), "200 OK");
+    stack.receiver.process.signal(Signal::CONT);
+
+    let (accepted, refused): (Vec<_>, Vec<_>) =
+        answers.collect::<Vec<_>>().await.into_iter().partition(Result::is_ok);
+    assert!(accepted.len() >= 256, "{}", accepted.len());
+    refused.iter().for_each(|answer| assert_busy(answer.as_ref().unwrap_err()));
+    assert!(api.send(handoff()).await.unwrap().duplicate);
+    assert!(stack.sender.process.peak_mib() < 400.0, "{} MiB", stack.sender.process.peak_mib());
+}
+
+/// A client on a connection of its own, for calls that the generated one cannot make.
+async fn receiver_client(
+    stack: &Stack,
+) -> Grpc<InterceptedService<tonic::transport::Channel, Bearer>> {
+    let channel = dial::channel(&stack.receiver.address, None).unwrap();
+    let bearer = Bearer::new(&stack.owner_token()).unwrap();
+    let mut client = Grpc::new(InterceptedService::new(channel, bearer));
+    client.ready().await.unwrap();
+    client
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn responses_that_nobody_reads_are_bounded_and_give_way() {
+    let stack = Stack::start().await;
+    let api = stack.api();
+    api.register("sink").await;
+    api.send(Handoff { document: "x".repeat(3 << 20), ..task("big", "sink") }).await.unwrap();
+
+    let mut unread: Vec<Streaming<GetHandoffResponse>> = Vec::new();
+    let mut client = receiver_client(&stack).await;
+    for _ in 0..200 {
+        client.ready().await.unwrap();
+        let request = Request::new(GetHandoffRequest { id: "big".into(), omit_document: false });
+        let path = "/xfer.v1.MailboxService/GetHandoff".parse().unwrap();
+        // It fails where the service has closed the connection to make room.
+        let response = client.server_streaming(request, path, Codec::default()).await;
+        unread.extend(response.map(tonic::Response::into_inner));
+    }
+    assert_others_are_served(&stack).await;
+    eventually("a reader gets the document", async || {
+        api.status("big").await.inspect_err(assert_busy).ok()
+    })
+    .await;
+    let peak = stack.receiver.process.peak_mib();
+    assert!(peak < 300.0, "{peak} MiB");
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn waiting_polls_with_large_agents_leave_room_for_ordinary_ones() {
+    let stack = Stack::start().await;
+    let api = stack.api();
+    let checkout = Workspace { cwd: format!("/srv/{}", "a/".repeat(500)), ..workspace("app") };
+    let checkout =
+        Workspace { repos: vec![format!("git.example/{}", "a".repeat(240)); 10], ..checkout };
+    let request = ReceiveRequest {
+        agent: Some(Agent { checkouts: vec![checkout; 256], ..agent("hog") }),
+        wait: Some(prost_types::Duration { seconds: 50, nanos: 0 }),
+        keep_entry: true,
+        ..poll("hog")
+    };
+    let mut polls: FuturesUnordered<_> = (0..150).map(|_| api.receive(request.clone())).collect();
+    for _ in 0..90 {
+        assert_busy(&polls.next().await.unwrap().unwrap_err());
+    }
+    assert_others_are_served(&stack).await;
+    assert_memory_below(&stack, 400.0);
+}
+
+#[tokio::test]
+async fn idle_streams_keep_nothing_of_the_large_documents_that_they_carried() {
+    let (stack, mut idle) = (Stack::start().await, Vec::new());
+    let api = stack.api();
+    for name in (0..50).map(|number| format!("agent-{number}")) {
+        let mut subscriber = api.subscribe(subscription(&name)).await.unwrap();
+        let mut transfer = api.open().await.unwrap();
+        transfer.exchange(large(&name).handoff.unwrap()).await.unwrap();
+        subscriber.next().await;
+        idle.push((subscriber, transfer));
+    }
+    for service in [&stack.sender, &stack.receiver] {
+        until("the memory is back", async || resident_mib(&service.process) < 100.0).await;
+    }
+}
+
+#[tokio::test]
+async fn a_request_of_millions_of_empty_entries_is_refused_before_it_is_decoded() {
+    let stack = Stack::start().await;
+    let before = stack.receiver.process.peak_mib();
+    // prost writes these bytes as field 1, the agent. In that, field 4 is a checkout.
+    let request = Request::new([4 << 3 | 2, 0_u8].repeat(2_000_000));
+    let path = "/xfer.v1.MailboxService/RegisterAgent".parse().unwrap();
+    let codec = Codec::<_, RegisterAgentResponse>::default();
+    let mut client = receiver_client(&stack).await;
+    let status = client.unary(request, path, codec).await.unwrap_err();
+    assert_eq!(status.code(), Code::InvalidArgument);
+    assert_has(status.message(), "`agent.checkouts` has too many entries");
+    assert!(stack.receiver.process.peak_mib() < before + 32.0);
+}
+
+#[tokio::test]
+async fn past_the_limits_on_connections_and_calls_a_caller_is_told_why() {
+    let stack = Stack::on(Store::Sqlite, &["--max-connections", "2"]).await;
+    let (first, second) = (stack.api(), stack.api());
+    let mut open = Vec::new();
+    for (api, name) in [(&first, "a"), (&first, "b"), (&first, "c"), (&second, "d")] {
+        open.push(api.subscribe(subscription(name)).await.unwrap());
+    }
+    for (api, cause) in [(&first, "open calls"), (&stack.api(), "--max-connections")] {
+        let status = api.status("any").await.unwrap_err();
+        assert_busy(&status);
+        assert_has(status.message(), cause);
+    }
+    drop((open, second));
+    until("there is room again", async || stack.api().receive(poll("e")).await.is_ok()).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn an_upload_is_stamped_and_passes_through_in_little_memory() {
+    const CHUNKS: u64 = 64;
+    /// Of 64 MiB of zeros.
+    const SHA256: &str = "3b6a07d0d404fab4e23b6d34bc6696a6a312dd92821332385e5af7c01c421351";
+    let stack = Stack::start().await;
+    let api = stack.api();
+    api.register("bob").await;
+    let file = Attachment { name: "disk.img".into(), size: CHUNKS << 20, sha256: SHA256.into() };
+    let handoff = Handoff { attachments: vec![file], ..task_from(workspace("app"), "t1", "bob") };
+    assert_has(&api.send(handoff.clone()).await.unwrap_err().message, "with Upload");
+    let before = [&stack.sender, &stack.receiver].map(|service| service.process.peak_mib());
+
+    let (parts, to_send) = tokio::sync::mpsc::channel(1);
+    let send = async |part| parts.send(UploadRequest { part: Some(part) }).await.unwrap();
+    let upload = api.transfers().upload(tokio_stream::wrappers::ReceiverStream::new(to_send)).await;
+    let mut events = upload.unwrap().into_inner().map(|response| response.unwrap().event.unwrap());
+    send(upload_request::Part::Handoff(handoff)).await;
+    assert!(matches!(events.next().await, Some(upload_response::Event::Ready(_))));
+    for chunk in 0..CHUNKS {
+        send(upload_request::Part::Chunk(vec![0; 1 << 20].into())).await;
+        if chunk == CHUNKS / 2 {
+            assert_others_are_served(&stack).await;
+        }
+    }
+    let Some(upload_response::Event::Result(answer)) = events.next().await else { panic!() };
+    outcome(answer).unwrap();
+    let document = api.status("t1").await.unwrap().handoff.unwrap().document;
+    assert!(xfer_proto::stamp::begins(&document), "{document}");
+    for (service, before) in [&stack.sender, &stack.receiver].into_iter().zip(before) {
+        let added = service.process.peak_mib() - before;
+        assert!(added < 32.0, "{added} MiB");
     }
 }

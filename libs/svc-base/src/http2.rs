@@ -9,8 +9,9 @@ use tonic::transport::Endpoint;
 const STREAM_WINDOW: u32 = 2 << 20;
 /// Well above a stream's, so that a few unread streams do not stall their connection.
 const CONNECTION_WINDOW: u32 = 16 << 20;
-/// Each connection buffers a whole frame. Smaller ones would take more writes.
-pub(crate) const FRAME_BYTES: u32 = 128 << 10;
+/// Each connection buffers a whole frame. This fits what is written at once, which is a little
+/// over 128 KiB when many messages are ready.
+pub(crate) const FRAME_BYTES: u32 = 160 << 10;
 
 /// Longer than a heartbeat, so that a healthy subscription needs no pings.
 const CLIENT_PING: Duration = Duration::from_secs(20);

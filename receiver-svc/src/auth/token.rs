@@ -10,6 +10,9 @@ use svc_base::home;
 
 use super::scope::Scope;
 
+/// Longer names are left out, since a token travels with every call.
+const NAMES_BYTES: usize = 255;
+
 pub(super) type Hash = [u8; 32];
 
 /// Tokens are random and long, so a plain hash is enough.
@@ -19,11 +22,12 @@ pub(super) fn hash(token: &str) -> Hash {
 
 pub(super) fn generate(scope: &Scope) -> io::Result<String> {
     let secret = home::random_secret()?;
-    if scope.is_everyone() {
+    let names = scope.to_string();
+    if scope.is_everyone() || names.len() > NAMES_BYTES {
         return Ok(format!("xfer_{secret}"));
     }
     // A bearer token may hold neither '*' nor ',', and a shell leaves these alone.
-    Ok(format!("xfer_{secret}_{}", scope.to_string().replace('*', "~").replace(',', "+")))
+    Ok(format!("xfer_{secret}_{}", names.replace('*', "~").replace(',', "+")))
 }
 
 /// The names that `token` was made for, if it says.

@@ -118,3 +118,32 @@ async fn metrics(
     let text = encoding.await.ok().flatten().ok_or(StatusCode::INTERNAL_SERVER_ERROR)?;
     Ok(([(CONTENT_TYPE, PROMETHEUS_TEXT)], text))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write};
+
+    use super::*;
+
+    #[tonic::async_trait]
+    impl Probe for Registry {
+        async fn metrics(&self) -> &Registry {
+            self
+        }
+    }
+
+    #[tokio::test]
+    async fn probes_answer_while_the_runtime_of_the_service_is_blocked() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        let _serving = start(listener, Arc::new(Registry::default()), Drain::default()).unwrap();
+        for path in ["/healthz", "/readyz"] {
+            let (mut stream, mut response) =
+                (std::net::TcpStream::connect(address).unwrap(), String::new());
+            stream.set_read_timeout(Some(std::time::Duration::from_secs(60))).unwrap();
+            write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
+            stream.read_to_string(&mut response).unwrap();
+            assert!(response.contains("200 OK"), "{response}");
+        }
+    }
+}

@@ -28,6 +28,7 @@ const STREAMS: u32 = 16_384;
 /// With [`PING_TIMEOUT`], frees the name of a silent subscriber within 45 s.
 const SERVER_PING: Duration = Duration::from_secs(30);
 const COLLECT_INTERVAL: Duration = Duration::from_secs(5);
+const HEALTH_REQUEST_BYTES: usize = 1024;
 const HEALTH_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The listeners of one service, bound but not yet serving.
@@ -53,7 +54,7 @@ impl Bound {
     ) -> anyhow::Result<()> {
         let (reporter, health) = tonic_health::server::health_reporter();
         let routes = routes
-            .add_service(health)
+            .add_service(health.max_decoding_message_size(HEALTH_REQUEST_BYTES))
             .add_service(reflection(services).build_v1()?)
             .add_service(reflection(services).build_v1alpha()?);
 

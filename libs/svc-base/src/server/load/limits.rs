@@ -7,6 +7,7 @@ const MIB: usize = 1024 * KIB;
 
 /// On average: a session has a subscription and a poll.
 pub(super) const CALLS_PER_CONNECTION: usize = 2;
+pub(super) const HEALTH_CHECKS: usize = 256;
 
 /// Messages up to this size have memory of their own, so that they never queue behind large ones.
 pub(super) const SMALL_MESSAGE: usize = 64 * KIB;

@@ -10,6 +10,8 @@ mod outbound;
 mod reader;
 mod request_memory;
 mod response_memory;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
@@ -38,6 +40,7 @@ const HEALTH_CHECK: &str = "/grpc.health.v1.Health/Check";
 
 struct Load {
     calls: Arc<Semaphore>,
+    health_checks: Semaphore,
     requests: Arc<RequestMemory>,
     responses: Arc<ResponseMemory>,
 }
@@ -45,6 +48,7 @@ struct Load {
 pub(super) fn guard(routes: Routes, max_connections: u32) -> Routes {
     let load = Arc::new(Load {
         calls: Arc::new(Semaphore::new(max_connections as usize * limits::CALLS_PER_CONNECTION)),
+        health_checks: Semaphore::new(limits::HEALTH_CHECKS),
         requests: Arc::default(),
         responses: Arc::default(),
     });
@@ -53,17 +57,19 @@ pub(super) fn guard(routes: Routes, max_connections: u32) -> Routes {
 
 async fn admit(State(load): State<Arc<Load>>, mut request: Request, next: Next) -> Response {
     let peer: Peer = request.extensions_mut().remove().expect("tonic adds it to every request");
-    let place = Arc::clone(&load.calls).try_acquire_owned();
-    // A busy service is still a healthy one.
-    if request.uri().path() != HEALTH_CHECK {
-        if peer.is_over_limit {
-            return retry::busy("it has as many connections as --max-connections allows")
-                .into_http();
-        }
-        if place.is_err() {
-            return retry::busy("it has as many open calls as it allows").into_http();
-        }
+    // A busy service is still a healthy one, so these short calls have a limit of their own.
+    if request.uri().path() == HEALTH_CHECK {
+        let Ok(_place) = load.health_checks.try_acquire() else {
+            return retry::busy("too many health checks are open").into_http();
+        };
+        return next.run(request).await;
     }
+    if peer.is_over_limit {
+        return retry::busy("it has as many connections as --max-connections allows").into_http();
+    }
+    let Ok(place) = Arc::clone(&load.calls).try_acquire_owned() else {
+        return retry::busy("it has as many open calls as it allows").into_http();
+    };
 
     let kept = Arc::new(Kept::new(&load.requests));
     let inbound = Inbound::start(std::mem::take(request.body_mut()), Arc::clone(&load.requests));

@@ -13,7 +13,8 @@ use http_body_util::StreamBody;
 use prost::Message;
 use tonic::{Response, Status, codegen::BoxStream};
 
-use crate::http2::FRAME_BYTES;
+/// Messages that are ready together go out in one write, until they pass this size.
+const BATCH_BYTES: usize = 128 << 10;
 
 /// A flag for compression, and the message's length.
 pub const PREFIX_BYTES: usize = 5;
@@ -34,7 +35,7 @@ pub fn streaming_response<T: Message + 'static>(
 ) -> Response<BoxStream<T>> {
     let frames = stream::unfold((Box::pin(messages), None), async |(mut messages, mut end)| {
         let (mut ready, mut bytes) = (Vec::new(), 0);
-        while end.is_none() && bytes < FRAME_BYTES as usize {
+        while end.is_none() && bytes < BATCH_BYTES {
             let next = messages.next();
             match if ready.is_empty() { Some(next.await) } else { next.now_or_never() } {
                 None => break,

@@ -75,7 +75,9 @@ impl Kept {
 
     pub(super) fn grow_to(&self, size: usize) -> Result<(), Status> {
         // tonic refuses a larger message on sight, which is the more useful answer.
-        let more = size.min(RESPONSE_BYTES).saturating_sub(self.bytes.load(Relaxed));
+        let size = size.min(RESPONSE_BYTES);
+        // The first bytes are free, because the limit on calls bounds them.
+        let more = size.saturating_sub(MESSAGE_OVERHEAD + self.bytes.load(Relaxed));
         let add = |used| limits::has_room(more, used, KEPT_REQUESTS).then_some(used + more);
         if self.memory.kept.try_update(Relaxed, Relaxed, add).is_err() {
             return Err(retry::busy("its memory for open calls is full"));
