@@ -119,6 +119,23 @@ async fn apply_finds_the_checkout_and_a_later_envelope_names_the_worktree() {
 }
 
 #[tokio::test]
+async fn a_handler_applies_works_and_replies_to_a_sender_that_waits() {
+    let stack = Stack::start().await;
+    let [laptop, _] = two_machines(&stack).await;
+    let handler = r#"dir=${XFER_EDIT_DIR:-$(xfer apply "$XFER_ID")} && cd "$dir" &&
+        echo two >>new && xfer reply "$XFER_ID" -m Done --with-changes --id r1"#;
+    let _listener =
+        stack.xfer(&["listen", "--as", "dev", "--checkouts", "dev", "--exec", handler]).start();
+    write(&laptop, "new", "one\n");
+    let send = ["send", "dev", "-m", "Go on", "--with-changes", "--wait", "reply"];
+    let waited = stack.remote_xfer_in(&laptop.0, &send).run();
+    assert_has(&waited.stderr, "`xfer apply r1 --here` merges its changes");
+    assert_eq!(waited.ok().trim_end(), "Done");
+    stack.remote_xfer_in(&laptop.0, &["apply", "r1", "--here"]).run().ok();
+    assert_eq!(read(&laptop, "new"), b"one\ntwo\n");
+}
+
+#[tokio::test]
 async fn what_has_no_changes_says_so() {
     let stack = Stack::start().await;
     stack.api().register("dev").await;

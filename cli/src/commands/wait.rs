@@ -93,6 +93,9 @@ async fn save_attachments(inbox: &Inbox, answer: &Handoff) -> anyhow::Result<()>
     for path in inbox.client().save_attachments(answer, inbox.doc_dir()).await? {
         output::remark(&format!("{} came with {}", answer.id, path.display()));
     }
+    if answer.changes.is_some() {
+        output::remark(&format!("`xfer apply {} --here` merges its changes", answer.id));
+    }
     Ok(())
 }
 

@@ -121,9 +121,13 @@ impl Git {
         run(args[0], self.command(args).stdin(stdin(input)?))
     }
 
-    /// Whether a command that answers by its exit status says yes.
-    pub(crate) fn confirms(&self, args: &[&str]) -> Result<bool> {
-        Ok(self.command(args).output().map_err(Error::NoGit)?.status.success())
+    /// A commit is its own ancestor.
+    pub(crate) fn is_ancestor(&self, earlier: &str, later: &str) -> Result<bool> {
+        Ok(self
+            .command(&["merge-base", "--is-ancestor", earlier, later])
+            .output()?
+            .status
+            .success())
     }
 
     /// The commit that `revision` names, if the repository has it.

@@ -53,13 +53,11 @@ impl Incoming<'_> {
         git.commit(&format!("{}^", self.index()))
     }
 
-    /// Notes that the checkout at `root` now holds these changes.
-    pub(crate) fn record(&self, root: &Path) -> Result<()> {
-        let applied = Applied {
+    pub(crate) fn as_applied(&self) -> Applied {
+        Applied {
             id: self.handoff.id.clone(),
             sender: self.handoff.sender.clone(),
             snapshot: self.changes.snapshot.clone(),
-        };
-        Ok(applied.record(root)?)
+        }
     }
 }

@@ -50,10 +50,7 @@ impl Incoming<'_> {
         let ours = Snapshot::take(&git, &status, scratch.path())?;
         let before = ours.files_tree()?;
 
-        // Another checkout never had the earlier snapshot, so it needs that one's changes as well.
-        let began_from = &*self.changes.began_from;
-        let began_here = !began_from.is_empty() && snapshot::was_taken_in(&git, began_from)?;
-        let base = began_here.then_some(began_from);
+        let base = self.base(&git, &status)?;
         let our_files = ours.commit(&before, &[ours.head.as_deref(), base])?;
         let after = merge(&ours, &our_files, &self.changes.snapshot)?;
         let (added, deleted) =
@@ -73,9 +70,20 @@ impl Incoming<'_> {
             let old = ours.head.as_deref().unwrap_or_default();
             git.bytes(&["update-ref", "-m", "xfer apply --here", "HEAD", head, old])?;
         }
-        self.record(root)?;
+        self.as_applied().record(root)?;
         let files = git.changed(&before, &after, "ADMT")?;
         Ok(Merged { unfiltered: git.unfiltered(&files)?, files, commits })
+    }
+
+    /// The snapshot that the peer began from, if this checkout went on from it too. One that never
+    /// had that work, or has put it away, merges by its history instead, and so gets all of it.
+    fn base(&self, git: &Git, status: &Status) -> Result<Option<&str>> {
+        let began_from = &*self.changes.began_from;
+        if began_from.is_empty() || !snapshot::was_taken_in(git, began_from)? {
+            return Ok(None);
+        }
+        let is_put_away = status.is_clean() && git.is_ancestor("HEAD", began_from)?;
+        Ok((!is_put_away).then_some(began_from))
     }
 
     /// With a fast-forward comes the tree for the index, which keeps what was staged here.
@@ -84,14 +92,12 @@ impl Incoming<'_> {
         ours: &Snapshot,
         base: Option<&str>,
     ) -> Result<(Commits, Option<String>)> {
-        let is_ancestor =
-            |a: &str, b: &str| ours.git.confirms(&["merge-base", "--is-ancestor", a, b]);
         let Some(theirs) = self.head(&ours.git)? else { return Ok((Commits::NoneNew, None)) };
         if let Some(head) = &ours.head {
-            if is_ancestor(&theirs, head)? {
+            if ours.git.is_ancestor(&theirs, head)? {
                 return Ok((Commits::NoneNew, None));
             }
-            if !is_ancestor(head, &theirs)? {
+            if !ours.git.is_ancestor(head, &theirs)? {
                 return Ok((Commits::LeftOut(theirs), None));
             }
         }

@@ -78,6 +78,12 @@ impl Status {
         list.push(git::path(path));
     }
 
+    pub(crate) fn is_clean(&self) -> bool {
+        [&self.staged, &self.modified, &self.deleted, &self.untracked]
+            .iter()
+            .all(|paths| paths.is_empty())
+    }
+
     /// The files whose bytes git does not have yet.
     pub(crate) fn unsaved(&self) -> Vec<PathBuf> {
         [&self.modified[..], &self.untracked].concat()

@@ -39,20 +39,16 @@ impl Incoming<'_> {
     /// that an earlier call made for this handoff is returned as it is now.
     pub fn make_worktree(&self, root: &Path) -> Result<Worktree> {
         let git = Git::open(root)?.guarded()?;
-        let main = xfer_checkout::worktrees(root).into_iter().next().unwrap_or(root.into());
-        let id = &self.handoff.id;
+        let (id, worktrees) = (&self.handoff.id, xfer_checkout::worktrees(root));
         let first = format!("xfer-{}", &id[id.len().saturating_sub(ID_CHARS)..]);
+        if let Some(made) = worktrees.iter().find(|top| self.was_made(top, &first)) {
+            return Ok(Worktree { root: made.clone(), unfiltered: Vec::new() });
+        }
+        let main = worktrees.first().map_or(root, PathBuf::as_path);
+        let project = xfer_checkout::describe(root).project;
         let (mut branch, mut tries) = (first.clone(), 1);
         loop {
-            let mut name = main.file_name().unwrap_or_default().to_owned();
-            name.push(format!("-{branch}"));
-            let path = main.with_file_name(name);
-            let is_ours = |applied: &xfer_checkout::Applied| {
-                applied.id == *id && applied.snapshot == self.changes.snapshot
-            };
-            if xfer_checkout::applied(&path).first().is_some_and(is_ours) {
-                return Ok(Worktree { root: path, unfiltered: Vec::new() });
-            }
+            let path = main.with_file_name(format!("{project}-{branch}"));
             // Making the folder claims the name, also against another call at the same moment.
             if git.commit(&format!("refs/heads/{branch}"))?.is_none() {
                 match fs::create_dir(&path) {
@@ -66,6 +62,12 @@ impl Incoming<'_> {
             tries += 1;
             branch = format!("{first}-{tries}");
         }
+    }
+
+    /// The folder's name tells such a worktree from one that these changes were merged into.
+    fn was_made(&self, top: &Path, name: &str) -> bool {
+        top.file_name().is_some_and(|folder| folder.to_string_lossy().contains(name))
+            && xfer_checkout::applied(top).first() == Some(&self.as_applied())
     }
 
     fn fill(&self, repository: &Git, path: &Path, branch: &str) -> Result<Worktree> {
@@ -85,7 +87,7 @@ impl Incoming<'_> {
             git.bytes(&["update-ref", "-m", "xfer apply", &branch, &head, ""])?;
         }
         git.bytes(&["symbolic-ref", "HEAD", &branch])?;
-        self.record(path)?;
+        self.as_applied().record(path)?;
         Ok(Worktree { root: path.into(), unfiltered })
     }
 }

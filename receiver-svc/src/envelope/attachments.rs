@@ -39,7 +39,7 @@ pub(super) fn paragraph(handoff: &Handoff, audience: Audience<'_>, room: usize) 
     if !are_saved {
         append!(
             text,
-            " To fetch them, use your xfer `fetch` tool, or run `xfer show {id} --attachments`."
+            " To fetch them, use your xfer `attachments` tool, or run `xfer show {id} --attachments`."
         );
     } else if listed < files.len() {
         append!(text, " `xfer show {id} --attachments` prints every path.");

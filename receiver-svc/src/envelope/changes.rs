@@ -62,7 +62,7 @@ fn how_to_apply(text: &mut String, handoff: &Handoff, sender: &Workspace, reader
     }
     text.push_str(". It prints the path of a new worktree in the sender's state: edit only there");
     if handoff.kind() != Kind::Notification {
-        text.push_str(", and reply from there with `--with-changes`");
+        text.push_str(", and reply from there with `--with-changes` or the `send_files` tool");
     }
     text.push('.');
 }

@@ -92,6 +92,18 @@ fn a_checkout_that_did_not_send_the_task_gets_all_of_the_work() {
 }
 
 #[test]
+fn a_checkout_that_put_its_work_away_gets_all_of_it_back() {
+    let pair = Pair::new();
+    pair.laptop.git("switch -q -c topic");
+    pair.laptop.write("src/a", "committed").commit().write("notes", "untracked");
+    let worktree = pair.hand_over();
+    pair.laptop.git("stash -u");
+    pair.laptop.git("switch -q main");
+    pair.hand_back(worktree.write("src/b", "dev")).unwrap();
+    assert_eq!(pair.laptop.state(), worktree.state());
+}
+
+#[test]
 fn work_can_go_back_and_forth_on_one_line() {
     let pair = Pair::new();
     pair.laptop.write("src/b", "one");

@@ -38,7 +38,7 @@ fn an_unfinished_merge_travels_as_its_markers() {
     let pair = Pair::new();
     pair.laptop.write("src/b", "stashed\n").git("stash");
     pair.laptop.write("src/b", "committed\n").commit();
-    assert!(!Git::at(&pair.laptop.0).confirms(&["stash", "pop"]).unwrap());
+    Git::at(&pair.laptop.0).bytes(&["stash", "pop"]).unwrap_err();
     assert_says(pack(&pair.laptop.0, None).unwrap(), "Not carried: the unfinished merge");
     assert_says(pair.hand_over().read("src/b"), "<<<<<<<");
 }
@@ -48,6 +48,15 @@ fn a_huge_file_is_refused_by_name_before_it_is_read() {
     let Pair { laptop, dir: _dir, .. } = Pair::new();
     fs::File::create(laptop.0.join("core.dump")).unwrap().set_len(64 << 30).unwrap();
     assert_says(pack(&laptop.0, None).err().unwrap(), "the largest is core.dump");
+}
+
+#[test]
+fn commits_past_the_limit_of_an_attachment_are_refused() {
+    let Pair { laptop, dir: _dir, .. } = Pair::new();
+    // Without compression, zeros make a large pack quickly.
+    laptop.git("config pack.compression 0");
+    fs::File::create(laptop.0.join("video")).unwrap().set_len(65 << 20).unwrap();
+    assert_says(pack(&laptop.commit().0, None).err().unwrap(), "over the limit of 64.0 MiB");
 }
 
 #[test]
