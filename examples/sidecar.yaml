@@ -31,6 +31,8 @@ spec:
         - --ca-file=/etc/xfer/tls/ca.crt
         - --ops-listen=0.0.0.0:7431
         - --log-format=json
+        # One agent needs few, and this keeps the sidecar within its memory limit.
+        - --max-connections=64
       startupProbe:
         httpGet: {path: /readyz, port: 7431}
         periodSeconds: 1
