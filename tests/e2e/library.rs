@@ -75,13 +75,17 @@ async fn errors_are_typed_and_a_deadline_ends_any_call() {
         panic!("it was not refused");
     };
     assert_eq!(refusal.reason(), RefusalReason::UnknownRecipient);
-    assert_eq!(client.status("t1".parse().unwrap()).await.unwrap_err().code(), Some(Code::NotFound));
+    assert_eq!(
+        client.status("t1".parse().unwrap()).await.unwrap_err().code(),
+        Some(Code::NotFound)
+    );
 
     stack.receiver.process.signal(Signal::STOP);
     let hurried = client.with_deadline(Instant::now() + Duration::from_millis(100));
     let sent = hurried.send(task("t2", "nobody")).await;
     assert!(matches!(sent, Err(Error::Unconfirmed { id, .. }) if &*id == "t2"), "{sent:?}");
-    let (inbox, hour) = (inbox(&stack).through(&hurried), Instant::now() + Duration::from_secs(3600));
+    let (inbox, hour) =
+        (inbox(&stack).through(&hurried), Instant::now() + Duration::from_secs(3600));
     assert!(inbox.poll(ReceiveRequest::default(), hour).await.unwrap_err().is_transient());
 }
 

@@ -171,7 +171,7 @@ impl Subscription {
         }
     }
 
-    pub(super) fn try_next(&mut self) -> Option<Result<Event, Error>> {
+    pub(crate) fn try_next(&mut self) -> Option<Result<Event, Error>> {
         let mut state = self.queue.state();
         if mem::take(&mut state.is_heartbeat_due) {
             let lost_leases = mem::take(&mut state.heartbeat.lost_leases);

@@ -17,6 +17,8 @@ use crate::{
     moment::Moment,
 };
 
+const BURST: usize = 64;
+
 pub(super) type Events = BoxStream<'static, Result<SubscribeResponse, Status>>;
 
 pub(super) async fn subscribe(
@@ -72,6 +74,11 @@ fn events(
             match next {
                 Some(event) => yield respond(&handlers, &renderer, event),
                 None => subscription.request_heartbeat(),
+            }
+            // What is queued behind it goes out without another look at the signals and the timer.
+            for _ in 0..BURST {
+                let Some(event) = subscription.try_next() else { break };
+                yield respond(&handlers, &renderer, event?);
             }
             silence.as_mut().reset(Instant::now() + limits::HEARTBEAT);
         }

@@ -9,7 +9,7 @@ use xfer_proto::{
 };
 
 use super::{
-    cache::Cache,
+    cache::{self, Cache},
     open_tasks::{self, Side},
     replicas,
     rows::{self, AGENT, CHUNK, FINISHED, MAILBOX, RECORD, SPAN, UNFINISHED, UPLOAD, WORKING},
@@ -91,8 +91,10 @@ fn count(limit: usize) -> Value<'static> {
 
 impl Transaction for Tables {
     fn lock_mailboxes(&mut self, names: &[Name]) -> Result<Vec<Mailbox>> {
-        let names = names.iter().map(|name| Text(name));
-        self.session.fetch_each(&LOCK_MAILBOXES, names, rows::read_mailbox)
+        let (mut found, missing) = cache::look_up(&self.cache.mailboxes, names);
+        let missing = missing.into_iter().map(|name| Text(name));
+        found.extend(self.session.fetch_each(&LOCK_MAILBOXES, missing, rows::read_mailbox)?);
+        Ok(found)
     }
 
     fn agents(&mut self, names: &[Name]) -> Result<Vec<(Name, Agent)>> {
@@ -114,15 +116,10 @@ impl Transaction for Tables {
     }
 
     fn records(&mut self, ids: &[HandoffId]) -> Result<Vec<Record>> {
-        let (mut known, mut others) = (Vec::with_capacity(ids.len()), Vec::new());
-        for id in ids {
-            match self.cache.delivered.get(id) {
-                Some(record) => known.push(record.clone()),
-                None => others.push(Text(id)),
-            }
-        }
-        known.extend(self.session.fetch_each(&RECORDS, others, rows::read_record)?);
-        Ok(known)
+        let (mut found, missing) = cache::look_up(&self.cache.delivered, ids);
+        let missing = missing.into_iter().map(|id| Text(id));
+        found.extend(self.session.fetch_each(&RECORDS, missing, rows::read_record)?);
+        Ok(found)
     }
 
     fn replies(&mut self, ids: &[HandoffId]) -> Result<Vec<Record>> {
