@@ -43,6 +43,29 @@ async fn it_waits_for_the_primary_or_a_promotion_and_never_settles_on_a_standby(
     assert!(is_ready(&stack));
 }
 
+#[tokio::test]
+#[ignore = "needs PostgreSQL's programs; .ci/run installs them"]
+async fn reads_and_writes_both_leave_a_former_primary_that_still_answers() {
+    let former = Postgres::start(&[], |_| {});
+    let next = former.standby();
+    let hosts = format!("{},{}", host_of(&former.url()), host_of(&next.url()));
+    let stack = stack_on(with_hosts(&former.url(), &hosts));
+    let api = stack.api();
+    api.register("bob").await;
+    assert_eq!(api.agents().await.len(), 1);
+
+    let (old, new) = (Postgres::connect(&former.url()).await, Postgres::connect(&next.url()).await);
+    until("the standby has it", async || new.query_one("TABLE agents", &[]).await.is_ok()).await;
+    new.batch_execute("SELECT pg_promote()").await.unwrap();
+    old.batch_execute("ALTER SYSTEM SET default_transaction_read_only = on").await.unwrap();
+    old.batch_execute("SELECT pg_reload_conf()").await.unwrap();
+    stack.receiver.process.stderr_with("read-only transaction");
+
+    api.send(task("t1", "bob")).await.unwrap();
+    assert_eq!(api.state("t1").await, State::Queued);
+    new.query_one("TABLE handoffs", &[]).await.unwrap();
+}
+
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs a PostgreSQL server in XFER_TEST_POSTGRES; .ci/run starts one"]
 async fn it_leaves_a_host_that_falls_silent_and_starts_without_it() {

@@ -22,14 +22,15 @@ const TAKE_TURN_TO_MIGRATE: &str = "
 const MIGRATION_ATTEMPTS: usize = 20;
 
 pub(in crate::store) fn open_for_reading(server: &Arc<Server>) -> Result<Postgres> {
-    Postgres::connect(server, ReplicaId(0))
+    Postgres::connect(server, None)
 }
 
 pub(in crate::store) fn open_for_writing(
     server: &Arc<Server>,
     replica: ReplicaId,
 ) -> anyhow::Result<Postgres> {
-    let mut session = Postgres::connect(server, replica).context("cannot connect to PostgreSQL")?;
+    let mut session =
+        Postgres::connect(server, Some(replica)).context("cannot connect to PostgreSQL")?;
     session.answer_timeout = Duration::MAX;
     let mut retries = 1..MIGRATION_ATTEMPTS;
     while let Err(error) = migrate(&mut session) {

@@ -1,6 +1,6 @@
 //! Finds the server that takes writes, among the hosts of a URL and the addresses of each.
 
-use std::{net::IpAddr, time::Duration};
+use std::{net::IpAddr, sync::atomic::AtomicU64, time::Duration};
 
 use anyhow::{Context, anyhow};
 use futures_util::{StreamExt, stream::FuturesUnordered};
@@ -31,6 +31,8 @@ pub(crate) struct Server {
     config: Config,
     tls: Tls,
     connect_timeout: Duration,
+    /// How many connections the writer has made. Each may be to another server than the last.
+    pub(super) generation: AtomicU64,
 }
 
 impl Server {
@@ -40,7 +42,8 @@ impl Server {
         options::add_defaults(&mut options);
         let tls = Tls::take(&mut options)?;
         let connect_timeout = options::take_connect_timeout(&mut options)?;
-        Ok(Self { hosts, config: options::driver_config(&options)?, tls, connect_timeout })
+        let config = options::driver_config(&options)?;
+        Ok(Self { hosts, config, tls, connect_timeout, generation: AtomicU64::default() })
     }
 
     pub(super) async fn connect(&self) -> Result<Connected> {

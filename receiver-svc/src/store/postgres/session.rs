@@ -1,7 +1,7 @@
 //! Transactions on PostgreSQL, on a connection that is replaced when it fails.
 
 use std::{
-    sync::Arc,
+    sync::{Arc, atomic::Ordering::Relaxed},
     time::{Duration, Instant},
 };
 
@@ -29,8 +29,11 @@ const ROOM_INTERVAL: Duration = Duration::from_secs(2);
 /// Drives its connection on the calling thread, which spares each statement a thread switch.
 pub(in crate::store) struct Postgres {
     server: Arc<Server>,
-    replica: ReplicaId,
+    /// None in a session that only reads.
+    writer: Option<ReplicaId>,
     link: Option<Link>,
+    /// The server's, when the link was made.
+    generation: u64,
     pub(super) answer_timeout: Duration,
     /// When the disk was last found full, until it has room again.
     found_full: Option<Instant>,
@@ -39,13 +42,14 @@ pub(in crate::store) struct Postgres {
 }
 
 impl Postgres {
-    pub(super) fn connect(server: &Arc<Server>, replica: ReplicaId) -> Result<Self> {
+    pub(super) fn connect(server: &Arc<Server>, writer: Option<ReplicaId>) -> Result<Self> {
         let runtime = runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(|error| StoreError::Unavailable(error.to_string()))?;
         let mut session = Self {
             server: Arc::clone(server),
-            replica,
+            writer,
             link: None,
+            generation: 0,
             answer_timeout: ANSWER_TIMEOUT,
             found_full: None,
             runtime: Some(runtime),
@@ -74,13 +78,22 @@ impl Postgres {
 
     /// Runs the first step of a piece of work, on a new connection if the old one has died.
     fn start<T>(&mut self, step: impl Fn(&mut Self) -> Result<T>) -> Result<T> {
-        step(self).or_else(|_| {
+        // Readers follow the writer, since a former primary can go on answering with old data.
+        if self.generation != self.server.generation.load(Relaxed) {
             self.link = None;
-            if let Some(runtime) = &self.runtime {
-                self.link = Some(runtime.block_on(Link::connect(&self.server))?);
-            }
-            step(self)
-        })
+        }
+        step(self).or_else(|_| self.reconnect().and_then(|()| step(self)))
+    }
+
+    fn reconnect(&mut self) -> Result<()> {
+        (self.link, self.generation) = (None, self.server.generation.load(Relaxed));
+        if let Some(runtime) = &self.runtime {
+            self.link = Some(runtime.block_on(Link::connect(&self.server))?);
+        }
+        if self.writer.is_some() {
+            self.generation = self.server.generation.fetch_add(1, Relaxed) + 1;
+        }
+        Ok(())
     }
 
     fn run(&mut self, sql: &str, params: &[Param], on_row: OnRow<'_>) -> Result<()> {
@@ -169,11 +182,9 @@ impl Session for Postgres {
     }
 
     fn announce(&mut self, names: &[Name]) -> Result<()> {
-        if names.is_empty() {
-            return Ok(());
-        }
+        let (Some(replica), [_, ..]) = (self.writer, names) else { return Ok(()) };
         let names = names.iter().map(Name::as_str).collect::<Vec<_>>().join(" ");
-        let params = values::scalars(&[Value::Int(self.replica.0), Value::Text(&names)])?;
+        let params = values::scalars(&[Value::Int(replica.0), Value::Text(&names)])?;
         self.put_off(announcements::NOTIFY, params)
     }
 }
