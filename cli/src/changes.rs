@@ -8,7 +8,7 @@ use xfer_changes::{Error, Incoming, Merged, Worktree};
 use xfer_client::Upload;
 use xfer_proto::{
     HandoffId, Kinship,
-    v1::{Agent, Changes, Handoff, Workspace},
+    v1::{Agent, Changes, Handoff, Workspace, handoff::Origin},
 };
 
 use crate::{
@@ -28,6 +28,9 @@ pub(crate) async fn pack(handoff: &mut Handoff) -> anyhow::Result<(Upload, Strin
         anyhow::Ok((Upload::open(packed.file())?, packed.to_string(), packed.changes))
     });
     let (file, report, changes) = packing.await?.context("cannot pack the changes")?;
+    if let Some(Origin::Agent(origin)) = &mut handoff.origin {
+        origin.dirty = Some(changes.files > 0);
+    }
     handoff.changes = Some(changes);
     Ok((file, report))
 }

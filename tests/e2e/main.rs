@@ -55,5 +55,6 @@ mod store_files;
 mod syncs;
 mod task_commands;
 mod tls;
+mod uncommitted;
 mod upgrade;
 mod uploads;

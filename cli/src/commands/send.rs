@@ -157,7 +157,9 @@ async fn transfer(
             Some(dir) => Here::at(&context.home, Some(dir))?,
             None => context.me()?.here,
         };
-        handoff.origin = Some(Origin::Agent(here.origin().await));
+        // Packing finds the uncommitted changes, so they are not looked for twice.
+        let workspace = if args.with_changes { here.located().await } else { here.origin().await };
+        handoff.origin = Some(Origin::Agent(workspace));
     }
     let mut packed = String::new();
     if args.with_changes {

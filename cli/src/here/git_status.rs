@@ -1,68 +1,56 @@
-//! Asks git for what its files cannot tell: uncommitted changes, and a reftable's branch.
+//! Adds what git's small files cannot tell: uncommitted changes, and a reftable's branch.
 
-use std::{env, process::Stdio, time::Duration};
-
-use tokio::{
-    io::{AsyncBufReadExt, BufReader},
-    process::Command,
+use std::{
+    path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    thread,
+    time::Duration,
 };
+
+use tokio::{process::Command, sync::oneshot, time::timeout};
 use xfer_proto::{limits, text, v1::Workspace};
+
+use super::dirty;
 
 /// A huge or damaged repository costs a handoff these facts, not its delivery.
 const TIMEOUT: Duration = Duration::from_secs(1);
 
-#[derive(Default)]
-struct Status {
-    branch: String,
-    commit: String,
-    dirty: bool,
-}
-
 pub(super) async fn complete(workspace: &mut Workspace) {
-    let Ok(Some(status)) = tokio::time::timeout(TIMEOUT, run(&workspace.root)).await else {
+    if workspace.commit.is_empty() && !add_head(workspace).await {
         return;
-    };
-    workspace.dirty = Some(status.dirty);
-    if workspace.commit.is_empty()
-        && text::check_exact("", &status.branch, limits::TEXT_BYTES).is_ok()
-    {
-        (workspace.branch, workspace.commit) = (status.branch, status.commit);
     }
+    let (root, head) = (PathBuf::from(&workspace.root), workspace.commit.parse().ok());
+    let (stop, (answer, answered)) = (Arc::new(AtomicBool::new(false)), oneshot::channel());
+    let stopped = Arc::clone(&stop);
+    // The runtime would wait at exit for a blocking task of its own that is stuck.
+    thread::spawn(move || answer.send(dirty::is_dirty(&root, head, &stopped)));
+    workspace.dirty = timeout(TIMEOUT, answered).await.ok().and_then(Result::ok).flatten();
+    stop.store(true, Ordering::Relaxed);
 }
 
-async fn run(root: &str) -> Option<Status> {
-    let mut git = Command::new("git");
-    // Inside a git hook these would point at another repository.
-    for variable in
-        ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"]
-    {
-        git.env_remove(variable);
+/// Asks git for the branch and commit, and returns whether it knew either.
+pub(super) async fn add_head(workspace: &mut Workspace) -> bool {
+    // Neither reads the index or an object, so neither runs a program that the repository names.
+    let (name, commit) = tokio::join!(
+        ask(&workspace.root, &["symbolic-ref", "--quiet", "HEAD"]),
+        ask(&workspace.root, &["rev-parse", "--quiet", "--verify", "HEAD"]),
+    );
+    let branch = name.as_ref().and_then(|name| name.strip_prefix("refs/heads/"));
+    if branch.is_none() && commit.is_none() {
+        return false;
     }
-    // Where this repository is damaged, git would go on to describe the one around it.
-    let above = std::path::Path::new(root).parent().and_then(|dir| env::join_paths([dir]).ok());
-    let mut child = git
-        .args(["--no-optional-locks", "status", "--porcelain=v2", "--branch", "--no-ahead-behind"])
-        .envs(above.map(|dir| ("GIT_CEILING_DIRECTORIES", dir)))
-        .current_dir(root)
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null())
-        .kill_on_drop(true)
-        .spawn()
-        .ok()?;
+    workspace.branch = branch.unwrap_or_default().to_owned();
+    workspace.commit = commit.unwrap_or_default();
+    true
+}
 
-    let mut status = Status::default();
-    let mut lines = BufReader::new(child.stdout.take()?).split(b'\n');
-    while let Some(line) = lines.next_segment().await.ok()? {
-        if !line.starts_with(b"#") {
-            return Some(Status { dirty: true, ..status });
-        }
-        match str::from_utf8(&line).unwrap_or_default().split(' ').collect::<Vec<_>>()[..] {
-            [_, _, "(detached)" | "(initial)" | "(unknown)" | "(null)"] => {}
-            [_, "branch.head", branch] => branch.clone_into(&mut status.branch),
-            [_, "branch.oid", commit] => commit.clone_into(&mut status.commit),
-            _ => {}
-        }
-    }
-    child.wait().await.ok()?.success().then_some(status)
+async fn ask(root: &str, args: &[&str]) -> Option<String> {
+    let mut git = Command::from(xfer_changes::git_command(Path::new(root), args));
+    let output = timeout(TIMEOUT, git.kill_on_drop(true).output()).await.ok()?.ok()?;
+    let line = String::from_utf8(output.stdout).ok()?.trim_end_matches('\n').to_owned();
+    let is_usable = text::check_exact("", &line, limits::TEXT_BYTES).is_ok();
+    (output.status.success() && is_usable).then_some(line)
 }

@@ -1,6 +1,7 @@
 //! Who and where this client is: its name, its workspace and its other checkouts.
 
 mod checkouts;
+mod dirty;
 mod git_status;
 
 use std::{
@@ -93,15 +94,19 @@ impl Here {
         workspace
     }
 
-    /// The agent `name`, working here.
-    pub(crate) async fn agent(&self, name: Name, search: &Search) -> Agent {
+    /// The workspace with its branch and commit, even where only git can read them.
+    pub(crate) async fn located(&self) -> Workspace {
         let mut workspace = self.described();
         if !workspace.root.is_empty() && workspace.branch.is_empty() && workspace.commit.is_empty()
         {
-            git_status::complete(&mut workspace).await;
-            // It would be out of date at once, and no rule asks it of a recipient.
-            workspace.dirty = None;
+            git_status::add_head(&mut workspace).await;
         }
+        workspace
+    }
+
+    /// The agent `name`, working here.
+    pub(crate) async fn agent(&self, name: Name, search: &Search) -> Agent {
+        let workspace = self.located().await;
         let (search, dir) = (search.clone(), self.dir.clone());
         let checkouts = tokio::task::spawn_blocking(move || search.checkouts(&dir)).await;
         Agent {

@@ -173,6 +173,11 @@ impl Git {
     }
 }
 
+/// `git ARGS` for the work tree whose top is `root`, and for no other, with its hooks off.
+pub fn git_command(root: &Path, args: &[&str]) -> Command {
+    Git::at(root).command(args)
+}
+
 pub(crate) fn run(name: &str, command: &mut Command) -> Result<Vec<u8>> {
     checked(name, command.output().map_err(Error::NoGit)?)
 }

@@ -20,6 +20,7 @@ mod worktree;
 
 pub use self::{
     error::Error,
+    git::git_command,
     incoming::Incoming,
     merge::{Commits, Merged},
     pack::{Packed, pack},
