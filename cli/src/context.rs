@@ -55,7 +55,9 @@ impl Context {
     pub(crate) fn me(&self) -> anyhow::Result<Me> {
         let here = Here::at(&self.home, None)?;
         let in_session = self.session().map(|session| session.name);
-        let name = in_session.or(self.given_name).or_else(|| Session::remembered_name(&self.home));
+        let name = in_session
+            .or_else(|| Session::remembered_name(&self.home, self.given_name))
+            .or(self.given_name);
         Ok(Me { name: name.map_or_else(|| self.checkout_name(&here), Ok)?, here })
     }
 

@@ -17,7 +17,7 @@ use crate::{
     output,
     runtimes::{Anchor, Event, Input, Kind, Runtime, WAKE_UP, process::Process},
     session::{
-        files::Record,
+        files::{self, Record},
         link::{self, Answer, Link, Request},
     },
 };
@@ -155,8 +155,21 @@ impl<'a> Call<'a> {
             dir,
             is_one_shot: self.runtime.dialect().is_one_shot(&self.input, &self.process),
             is_bare: self.is_bare,
+            is_name_anothers: self.is_name_anothers()?,
             ends_when_idle: self.is_bare && self.runtime == Runtime::Codex,
         })
+    }
+
+    /// Whether `XFER_NAME` was set for another session. With the settings of xfer 0.1.0 it may be
+    /// the only way to have a name, so it counts.
+    fn is_name_anothers(&self) -> io::Result<bool> {
+        let is_inherited = self.runtime.dialect().shares_environment()
+            && !self.is_bare
+            && env::var_os("XFER_NAME").is_some_and(|name| !name.is_empty());
+        match self.input.session_id.as_ref().filter(|_| is_inherited) {
+            Some(id) => Ok(!files::is_first_session(self.home, &self.process, id)?),
+            None => Ok(false),
+        }
     }
 
     /// A fork into another directory is the same agent, and needs the name that it had.

@@ -53,7 +53,7 @@ def test_the_first_settings_still_deliver(machine, runtime):
 
     task = machine.send(name, "And the docs")
     if runtime != "claude":
-        session.prompt("Anything new?")
+        session.prompt("Tell me the news")
     turn = session.next_turn()
     assert turn.times_shown(task) == 1
     turn.say("Seen")
@@ -71,7 +71,7 @@ def test_mail_that_waited_at_the_start_outlasts_a_clear(machine, runtime):
     machine.wait_until_online(name)
     session.prompt("/clear")
     assert machine.state(task) != "acked"
-    session.prompt("Anything new?")
+    session.prompt("Tell me the news")
     turn = session.next_turn()
     assert turn.times_shown(task) == 1
     turn.say("Seen")
@@ -113,7 +113,7 @@ def test_gemini_acks_nothing_when_its_model_fails(machine):
     app, name = set_up(machine)
     task = machine.send(name, "Fix the login")
     session = machine.session("gemini", app)
-    session.prompt("Anything new?")
+    session.prompt("Tell me the news")
     turn = session.next_turn()
     assert turn.times_shown(task) == 1
     turn.fail()
@@ -135,7 +135,7 @@ def test_the_next_session_is_told_once_of_a_task_that_a_killed_one_took(machine,
     wait_until(machine, name, "offline")
 
     session = machine.session(runtime, app)
-    for prompt, is_told in [("Hello again", True), ("And now?", False)]:
+    for prompt, is_told in [("Hello again", True), ("Once more", False)]:
         session.prompt(prompt)
         turn = session.next_turn()
         assert (f"`{task}` from lead" in turn.news) == is_told

@@ -8,7 +8,7 @@ from scenes import ALL, WITH_SHELL, last_sent, set_up, started, wait_until
 
 def name_of(session):
     """As its MCP tools see it."""
-    session.prompt("Who are you?")
+    session.prompt("Say who you are")
     session.next_turn().xfer("agents")
     turn = session.next_turn()
     name = re.search(r"You are (\S+?)\.(\n|\\n)", turn.news)[1]
@@ -29,7 +29,7 @@ def test_of_two_sessions_in_a_checkout_the_one_that_asked_gets_the_answer(machin
     first.next_turn().xfer("send", recipient="helper", document="Which port?", id="question")
     asker = first.next_turn()
     [answer] = machine.xfer("reply", "question", "-m", "8080")
-    second.prompt("Anything new?")
+    second.prompt("Tell me the news")
     assert second.next_turn().times_shown(answer["id"]) == 0
     asker.say("Asked")
     turn = first.next_turn()
@@ -42,7 +42,7 @@ def test_a_second_codex_never_has_the_name_that_the_first_was_given(machine):
     first = started(machine, "codex", app, XFER_NAME="a")
     second = machine.session("codex", machine.checkout("shop"), XFER_NAME="b")
     name = name_of(second)
-    assert name != "a"
+    assert name.startswith("shop-")
     second.prompt("Ask your shell")
     second.next_turn().shell("xfer name")
     turn = second.next_turn()

@@ -1,7 +1,7 @@
 """One-shots and subagents leave mail alone."""
 
 import pytest
-from scenes import ALL, paste_first_settings, set_up, started, stream_prompt, wait_until
+from scenes import ALL, WITH_SHELL, paste_first_settings, set_up, started, stream_prompt, wait_until
 
 
 @pytest.mark.parametrize("settings", [set_up, paste_first_settings])
@@ -65,7 +65,7 @@ def start_subagent(runtime, turn):
 @pytest.mark.parametrize("runtime", ALL)
 def test_a_subagent_leaves_its_parents_task(machine, runtime):
     app, name = set_up(machine)
-    session = started(machine, runtime, app)
+    session = started(machine, runtime, app, *(WITH_SHELL if runtime == "claude" else ()))
     session.prompt("Delegate it")
     start_subagent(runtime, session.next_turn())
     # Codex's parent goes on beside its subagent.

@@ -27,7 +27,7 @@ pub(super) async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
 
 async fn name_checkout(context: &Context, name: Name) -> anyhow::Result<()> {
     anyhow::ensure!(
-        Session::remembered_name(&context.home).is_none(),
+        Session::remembered_name(&context.home, context.given_name).is_none(),
         "this session's keeper is out of reach, perhaps from a sandbox; run this outside it"
     );
     let here = Here::at(&context.home, None)?;

@@ -7,11 +7,13 @@ use xfer_proto::Name;
 use super::naming::Wish;
 use crate::{
     context::{Context, handler_parent},
+    here::Here,
     session::files::Record,
 };
 
 pub(super) struct Identity {
     context: Arc<Context>,
+    given: Option<Name>,
     /// The name that it was given, or its checkout's.
     first: Name,
     /// The name that it holds or, until it does, hopes for.
@@ -21,25 +23,30 @@ pub(super) struct Identity {
 }
 
 impl Identity {
-    pub(super) fn new(context: Arc<Context>, first: Name, session_id: Option<String>) -> Self {
-        Self { context, first, name: first, is_held: false, session_id }
+    pub(super) fn new(
+        context: Arc<Context>,
+        given: Option<Name>,
+        here: &Here,
+        session_id: Option<String>,
+    ) -> anyhow::Result<Self> {
+        let first = given.map_or_else(|| context.checkout_name(here), Ok)?;
+        Ok(Self { context, given, first, name: first, is_held: false, session_id })
     }
 
-    pub(super) fn given(&self) -> Option<String> {
+    /// The name in the environment of all that the session runs, even if it does not count.
+    pub(super) fn inherited(&self) -> Option<String> {
         self.context.given_name.map(|name| name.to_string())
     }
 
     /// A one-shot without a name of its own leaves the hub alone. So does a run inside a handler,
     /// whose name is its listener's.
     pub(super) fn wants_a_name(&self, is_one_shot: bool) -> bool {
-        self.context.given_name.map_or(!is_one_shot, |name| handler_parent(name).is_none())
+        self.given.map_or(!is_one_shot, |name| handler_parent(name).is_none())
     }
 
-    /// The name that the conversation `id` had before, unless it is now given another.
+    /// The name that the conversation `id` had before.
     pub(super) fn former(&self, id: Option<&str>) -> Option<Name> {
-        let record = Record::load(&self.context.home, id?)?;
-        let is_same = self.given().is_none_or(|given| Some(given) == record.given_name);
-        record.name.parse().ok().filter(|_| is_same)
+        Record::load(&self.context.home, id?)?.name_under(self.given)
     }
 
     /// `continues` is the conversation whose name it takes up, if it has none of its own.
@@ -47,14 +54,14 @@ impl Identity {
         let former = self.former(self.session_id.as_deref()).or_else(|| self.former(continues));
         let former = former.filter(|_| !is_one_shot);
         (self.name, self.is_held) = (former.unwrap_or(self.first), false);
-        let is_given = self.context.given_name.is_some();
+        let is_given = self.given.is_some();
         Wish { first: self.first, is_given, former, takes_another: !is_one_shot }
     }
 
     pub(super) fn remember(&self, dir: &Path) -> io::Result<()> {
         let Some(id) = self.session_id.as_ref().filter(|_| self.is_held) else { return Ok(()) };
         let record =
-            Record { name: self.name.to_string(), given_name: self.given(), dir: dir.into() };
+            Record { name: self.name.to_string(), given_name: self.inherited(), dir: dir.into() };
         record.save(&self.context.home, id)
     }
 }

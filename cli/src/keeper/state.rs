@@ -52,6 +52,8 @@ pub(crate) struct Seed {
     pub(crate) is_one_shot: bool,
     /// It has only the hooks of xfer 0.1.0's settings.
     pub(crate) is_bare: bool,
+    /// The name in its environment was meant for another session.
+    pub(crate) is_name_anothers: bool,
     /// Nothing will tell of its end, so it holds its name only during a turn.
     pub(crate) ends_when_idle: bool,
 }
@@ -74,7 +76,12 @@ pub(super) struct Keeper {
 impl Keeper {
     pub(super) fn new(context: Context, settings: Settings, seed: Seed) -> anyhow::Result<Self> {
         let (context, instance_id) = (Arc::new(context), svc_base::home::random_secret()?);
-        let first_name = context.name_at(&Here::at(&context.home, Some(&seed.dir))?)?;
+        let mut news = News::default();
+        let given = context.given_name.filter(|_| !seed.is_name_anothers);
+        if let Some(anothers) = context.given_name.filter(|_| seed.is_name_anothers) {
+            news.for_person.push(words::inherited_name(anothers));
+        }
+        let here = Here::at(&context.home, Some(&seed.dir))?;
         let (jobs, queue) = mpsc::unbounded_channel();
         let (outbox, reports) = mpsc::unbounded_channel();
         let (instance, dir) = (instance_id.clone(), seed.dir.clone());
@@ -88,11 +95,11 @@ impl Keeper {
                 jobs,
                 context.client().is_ok_and(|client| client.config().is_local_hub()),
             ),
-            identity: Identity::new(context, first_name, seed.session_id.clone()),
+            identity: Identity::new(context, given, &here, seed.session_id.clone())?,
             rules: Rules::new(seed.is_one_shot, settings.max_wakes),
             place: Place::new(seed.dir.clone()),
             seed,
-            news: News::default(),
+            news,
             needs_reminder: false,
             reports,
             waiter: None,
@@ -195,7 +202,7 @@ impl Keeper {
             !self.wants_a_name() || (self.rules.is_one_shot() && !self.identity.is_held);
         Profile {
             name: self.identity.name.to_string(),
-            given_name: self.identity.given(),
+            given_name: self.identity.inherited(),
             instance_id: self.instance_id.clone(),
             dir: self.place.dir.clone(),
             own_dir: self.place.own_dir.clone(),

@@ -66,6 +66,13 @@ fn arrival(mail: &[Mail]) -> Option<String> {
     Some(format!("xfer: {what}: {}{more}", summary(handoff)))
 }
 
+pub(super) fn inherited_name(name: Name) -> String {
+    format!(
+        "xfer: XFER_NAME={name} is from the session that started this runtime's daemon, so it does \
+         not name this one. `xfer name` can."
+    )
+}
+
 /// None without tasks.
 pub(super) fn reminder(name: Name, tasks: &[Handoff]) -> Option<String> {
     let line =

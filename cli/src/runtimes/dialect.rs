@@ -55,6 +55,11 @@ pub(crate) trait Dialect: Sync {
         Anchor::Process(runtime.id)
     }
 
+    /// Whether all the sessions of a process get the environment of the one that started it.
+    fn shares_environment(&self) -> bool {
+        false
+    }
+
     /// The session that this one may continue, under a new id and in another directory.
     fn forked_from(&self, _input: &Input) -> Option<String> {
         None

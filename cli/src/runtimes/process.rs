@@ -11,6 +11,8 @@ const EXIT_CHECK: Duration = Duration::from_secs(2);
 
 pub(crate) struct Process {
     pub(crate) id: u32,
+    /// In seconds. Tells it from an earlier process with the same id.
+    pub(crate) started: u64,
     /// With the program first.
     pub(super) arguments: Vec<String>,
     parent: Option<u32>,
@@ -23,7 +25,12 @@ impl Process {
         system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, facts);
         let process = system.process(pid)?;
         let arguments = process.cmd().iter().map(|word| word.to_string_lossy().into()).collect();
-        Some(Self { id, arguments, parent: process.parent().map(sysinfo::Pid::as_u32) })
+        Some(Self {
+            id,
+            started: process.start_time(),
+            arguments,
+            parent: process.parent().map(sysinfo::Pid::as_u32),
+        })
     }
 
     /// Nearest first.

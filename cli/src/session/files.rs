@@ -13,6 +13,8 @@ use sha2::{Digest, Sha256};
 use svc_base::{Home, home};
 use xfer_proto::Name;
 
+use crate::runtimes::process::Process;
+
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(90 * 24 * 60 * 60);
 
 /// The name is short, because a socket's whole path may have only about 100 bytes.
@@ -48,6 +50,12 @@ impl Record {
         load(&path(home, session_id, "session"))
     }
 
+    /// Its name, unless the session is now given another than it was then.
+    pub(crate) fn name_under(&self, given: Option<Name>) -> Option<Name> {
+        let is_same = given.is_none_or(|given| self.given_name.as_deref() == Some(&*given));
+        self.name.parse().ok().filter(|_| is_same)
+    }
+
     pub(crate) fn save(&self, home: &Home, session_id: &str) -> io::Result<()> {
         save(&path(home, session_id, "session"), self)
     }
@@ -78,6 +86,17 @@ impl Siblings {
         }
         save(&path(home, &first, "siblings"), &siblings)
     }
+}
+
+/// Whether `session_id` is the first session that `process` was seen to run.
+pub(crate) fn is_first_session(
+    home: &Home,
+    process: &Process,
+    session_id: &str,
+) -> io::Result<bool> {
+    let file = path(home, &format!("{} {}", process.id, process.started), "first");
+    home::write_private_once(&file, session_id.as_bytes())?;
+    Ok(fs::read(file)? == session_id.as_bytes())
 }
 
 /// The name that `xfer name` gave the checkout whose default is `default`.

@@ -49,11 +49,11 @@ impl Session {
     }
 
     /// The last name of this shell's session, for when a sandbox keeps its keeper out of reach.
-    pub(crate) fn remembered_name(home: &Home) -> Option<Name> {
+    pub(crate) fn remembered_name(home: &Home, given: Option<Name>) -> Option<Name> {
         let runtimes = Runtime::value_variants().iter();
         runtimes.flat_map(|runtime| runtime.dialect().anchors_in_shell()).find_map(|anchor| {
             let Anchor::Id(id) = anchor else { return None };
-            Record::load(home, &id)?.name.parse().ok()
+            Record::load(home, &id)?.name_under(given)
         })
     }
 

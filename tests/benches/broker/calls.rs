@@ -63,15 +63,25 @@ pub(crate) async fn commands(report: &Report) {
         let read = |n: usize| json!({ "id": format!("{document_bytes}-0"), "offset": n * 100 });
         show("MCP read", time(async |n| drop(mcp.call("read", read(n)))).await);
 
+        // A session holds its name for as long as the process that stands for its runtime lives.
+        let runtime = Command::new("sleep").arg("3600").start();
+        let name = format!("agent-{document_bytes}");
+        let hook = |event: &str| {
+            let mut hook = xfer(&format!("hook --runtime claude --as {name}"));
+            let input = json!({ "hook_event_name": event, "session_id": name, "prompt_id": "1" });
+            hook.env("CLAUDE_PID", runtime.id().to_string()).run_with(input.to_string()).ok()
+        };
+        hook("SessionStart");
         let mut times = Vec::new();
         for _ in 0..CALLS {
-            succeed(xfer("send lead ../task.md"));
+            succeed(xfer(&format!("send {name} ../task.md")));
             let started = Instant::now();
-            let output = xfer("hook").run_with(r#"{"hook_event_name":"UserPromptSubmit"}"#).ok();
+            let output = hook("PostToolBatch");
             times.push(started.elapsed().as_secs_f64() * 1000.0);
             xfer_tests::assert_has(&output, "Xfer from lead");
         }
         show("xfer hook, with mail", quantile(&mut times, 0.5));
+        show("xfer hook, with no mail", time(async |_| drop(hook("PostToolBatch"))).await);
     }
     for line in [
         "reply 4096-# -m Done --id reply-#",

@@ -47,6 +47,20 @@ async fn a_resumed_session_has_its_name_again_or_is_told_of_another() {
 }
 
 #[tokio::test]
+async fn the_name_that_codexs_daemon_inherited_is_only_its_first_sessions() {
+    let stack = Stack::start().await;
+    let session = |id| Session::new(&stack, "codex", id, stack.home()).with("XFER_NAME", "first");
+    let first = session("s1");
+    assert_eq!(first.start().await, "first");
+    first.end().await;
+    stack.api().send(task("t1", "first")).await.unwrap();
+    let mut second = session("s2");
+    assert_ne!(second.start().await, "first");
+    assert_lacks(&second.prompt(), "t1");
+    assert_eq!(session("s1").start().await, "first");
+}
+
+#[tokio::test]
 async fn a_session_that_resumes_another_conversation_takes_its_name() {
     let stack = Stack::start().await;
     let earlier = Session::new(&stack, "claude", "s1", stack.home());

@@ -69,6 +69,10 @@ impl Dialect for Codex {
         input.session_id.clone().map_or(Anchor::Process(runtime.id), Anchor::Id)
     }
 
+    fn shares_environment(&self) -> bool {
+        true
+    }
+
     /// `/cd` makes a new session.
     fn forked_from(&self, input: &Input) -> Option<String> {
         Some(transcript_head(input)?["forked_from_id"].as_str()?.to_owned())
