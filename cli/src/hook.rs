@@ -147,16 +147,17 @@ impl<'a> Call<'a> {
         let dir = Here::runtime_start().filter(|_| self.runtime != Runtime::Codex);
         let dir = dir.or_else(|| self.input.cwd.clone()).map_or_else(env::current_dir, Ok)?;
         let dir = Here::at(self.home, Some(&dir))?.dir().to_owned();
+        let lifeline = self.runtime.dialect().lifeline(&self.process, &dir, self.is_bare);
         Ok(Seed {
             runtime: self.runtime,
-            process: self.process.id,
+            process: lifeline.unwrap_or(self.process.id),
             session_id: self.input.session_id.clone(),
             continues: self.end_predecessor(&dir),
             dir,
             is_one_shot: self.runtime.dialect().is_one_shot(&self.input, &self.process),
             is_bare: self.is_bare,
             is_name_anothers: self.is_name_anothers()?,
-            ends_when_idle: self.is_bare && self.runtime == Runtime::Codex,
+            ends_when_idle: lifeline.is_none(),
         })
     }
 

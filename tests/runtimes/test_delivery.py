@@ -86,7 +86,10 @@ def test_mail_outlasts_a_prompt_that_another_hook_blocks(machine):
     task = machine.send(name, "Fix the login")
     session.prompt("Forbidden words")
     wait_for(lambda: machine.xfer("show", task)[0].get("attempts"))
-    machine.wait_for_state(task, "queued")
+    wait_until(machine, name, "idle_until_prompted")
+    assert machine.state(task) == "delivered"
+    # The blocked prompt is put back in the editor.
+    session.type("\x15")
     session.prompt("Allowed words")
     turn = session.next_turn()
     assert turn.times_shown(task) == 1
@@ -117,10 +120,13 @@ def test_gemini_acks_nothing_when_its_model_fails(machine):
     turn = session.next_turn()
     assert turn.times_shown(task) == 1
     turn.fail()
-    machine.wait_for_state(task, "queued")
+    wait_until(machine, name, "idle_until_prompted")
+    assert machine.state(task) == "delivered"
+    session.prompt("Try again")
+    assert f"**Handoff**: `{task}`" in session.next_turn().texts[-1]
 
 
-@pytest.mark.parametrize("runtime", ["claude", "gemini"])
+@pytest.mark.parametrize("runtime", ALL)
 def test_the_next_session_is_told_once_of_a_task_that_a_killed_one_took(machine, runtime):
     app, name = set_up(machine)
     session = started(machine, runtime, app)

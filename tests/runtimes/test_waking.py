@@ -93,3 +93,20 @@ def test_a_wake_up_does_not_count_as_the_users_prompt(machine, runtime):
     task = machine.send(name, "And the docs")
     assert_stays_quiet(session)
     assert machine.state(task) == "queued"
+
+
+def test_a_codex_that_was_closed_is_not_woken_and_the_next_gets_its_mail(machine):
+    app, name = set_up(machine)
+    session = started(machine, "codex", app)
+    session.prompt("/quit")
+    session.wait_for("Disconnected")
+    task = machine.send(name, "Fix the login")
+    assert_stays_quiet(session)
+
+    session = machine.session("codex", app)
+    session.prompt("Hello again")
+    turn = session.next_turn()
+    assert turn.times_shown(task) == 1
+    turn.say("Seen")
+    machine.wait_for_state(task, "acked")
+    assert_stays_quiet(session)

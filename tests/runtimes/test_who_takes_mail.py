@@ -55,7 +55,7 @@ def test_a_streamed_run_is_a_session_from_its_second_prompt_and_still_ends(machi
 def start_subagent(runtime, turn):
     prompt = "Look around"
     if runtime == "claude":
-        turn.call("Agent", description="Look", prompt=prompt, run_in_background=False)
+        turn.call("Agent", description="Look", prompt=prompt)
     elif runtime == "codex":
         turn._function({"namespace": "multi_agent_v1", "name": "spawn_agent"}, {"message": prompt})
     else:
@@ -68,8 +68,8 @@ def test_a_subagent_leaves_its_parents_task(machine, runtime):
     session = started(machine, runtime, app, *(WITH_SHELL if runtime == "claude" else ()))
     session.prompt("Delegate it")
     start_subagent(runtime, session.next_turn())
-    # Codex's parent goes on beside its subagent.
-    turns = [session.next_turn() for _ in range(2 if runtime == "codex" else 1)]
+    # Only Gemini's parent waits for its subagent.
+    turns = [session.next_turn() for _ in range(1 if runtime == "gemini" else 2)]
     [child] = [turn for turn in turns if "Delegate it" not in "".join(turn.texts)]
 
     task = machine.send(name, "Fix the login")
@@ -79,13 +79,11 @@ def test_a_subagent_leaves_its_parents_task(machine, runtime):
     assert child.times_shown(task) == 0
     assert machine.state(task) == "queued"
 
-    if runtime == "codex":
-        [parent] = [turn for turn in turns if "Delegate it" in "".join(turn.texts)]
-        parent.xfer("agents")
-    elif runtime == "gemini":
+    if runtime == "gemini":
         child.call("complete_task", result={"response": "Nothing here"})
     else:
-        child.say("Nothing here")
+        [parent] = [turn for turn in turns if "Delegate it" in "".join(turn.texts)]
+        parent.xfer("agents")
     parent = session.next_turn()
     assert "Delegate it" in "".join(parent.texts)
     assert parent.times_shown(task) == 1

@@ -65,7 +65,7 @@ impl Rules {
         match event.kind {
             Kind::Compacted | Kind::BeforeTool => Step::default(),
             Kind::Start => {
-                self.is_wake_pending = false;
+                (self.is_wake_pending, self.turn) = (false, None);
                 self.end_turn(State::Idle)
             }
             Kind::Halt | Kind::End => self.end_turn(State::Idle),
@@ -160,6 +160,10 @@ impl Rules {
 
     pub(super) fn has_wakes_left(&self) -> bool {
         self.wakes < self.max_wakes
+    }
+
+    pub(super) fn has_had_turn(&self) -> bool {
+        self.turn.is_some()
     }
 
     pub(super) fn is_one_shot(&self) -> bool {

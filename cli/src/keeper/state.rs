@@ -44,6 +44,7 @@ pub(crate) struct Settings {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Seed {
     pub(crate) runtime: Runtime,
+    /// The session ends with this process.
     pub(crate) process: u32,
     pub(crate) session_id: Option<String>,
     /// The session whose name this one takes up, if it has none of its own.
@@ -322,7 +323,8 @@ impl Keeper {
         let waking = self.seed.runtime.dialect().waking();
         let has_means = match waking {
             Waking::Waiter => self.waiter.is_some(),
-            Waking::Queue(_) => !self.seed.is_bare,
+            // Such a runtime starts a session only as it takes a prompt, which needs no help.
+            Waking::Queue(_) => self.rules.has_had_turn(),
             Waking::Never => false,
         };
         self.hub.declare(self.rules.activity(has_means));

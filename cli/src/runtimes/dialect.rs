@@ -1,6 +1,6 @@
 //! The questions about a session that each runtime answers in its own way.
 
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
 use serde_json::{Value, json};
 
@@ -53,6 +53,11 @@ pub(crate) trait Dialect: Sync {
 
     fn anchor(&self, _input: &Input, runtime: &Process) -> Anchor {
         Anchor::Process(runtime.id)
+    }
+
+    /// The process whose exit ends the session in `dir`. None if nothing will tell of its end.
+    fn lifeline(&self, runtime: &Process, _dir: &Path, _is_bare: bool) -> Option<u32> {
+        Some(runtime.id)
     }
 
     /// Whether all the sessions of a process get the environment of the one that started it.

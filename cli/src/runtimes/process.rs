@@ -1,6 +1,11 @@
-//! The processes above this one, among which is the runtime.
+//! A runtime's processes, as the system describes them.
 
-use std::{iter, os::unix::process::parent_id, path::Path, time::Duration};
+use std::{
+    iter,
+    os::unix::process::parent_id,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use rustix::process::{Pid, test_kill_process};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
@@ -13,24 +18,37 @@ pub(crate) struct Process {
     pub(crate) id: u32,
     /// In seconds. Tells it from an earlier process with the same id.
     pub(crate) started: u64,
+    pub(super) cwd: Option<PathBuf>,
     /// With the program first.
-    pub(super) arguments: Vec<String>,
+    arguments: Vec<String>,
     parent: Option<u32>,
 }
 
 impl Process {
     pub(super) fn find(id: u32) -> Option<Self> {
-        let (mut system, pid) = (System::new().ok()?, sysinfo::Pid::from_u32(id));
-        let facts = ProcessRefreshKind::nothing().without_tasks().with_cmd(UpdateKind::Always);
-        system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, facts);
-        let process = system.process(pid)?;
-        let arguments = process.cmd().iter().map(|word| word.to_string_lossy().into()).collect();
-        Some(Self {
-            id,
+        Self::list(ProcessesToUpdate::Some(&[sysinfo::Pid::from_u32(id)])).pop()
+    }
+
+    /// All that run `program` in a directory which this user can see.
+    pub(super) fn running(program: &str) -> Vec<Self> {
+        let mut all = Self::list(ProcessesToUpdate::All);
+        all.retain(|process| process.runs(program) && process.cwd.is_some());
+        all
+    }
+
+    fn list(which: ProcessesToUpdate<'_>) -> Vec<Self> {
+        let Ok(mut system) = System::new() else { return Vec::new() };
+        let facts = ProcessRefreshKind::nothing().without_tasks();
+        let facts = facts.with_cmd(UpdateKind::Always).with_cwd(UpdateKind::Always);
+        system.refresh_processes_specifics(which, false, facts);
+        let described = system.processes().values().map(|process| Self {
+            id: process.pid().as_u32(),
             started: process.start_time(),
-            arguments,
+            cwd: process.cwd().map(Path::to_owned),
+            arguments: process.cmd().iter().map(|word| word.to_string_lossy().into()).collect(),
             parent: process.parent().map(sysinfo::Pid::as_u32),
-        })
+        });
+        described.collect()
     }
 
     /// Nearest first.
@@ -40,12 +58,11 @@ impl Process {
 
     /// The program that started this one, which may have used a shell to do so.
     pub(super) fn caller() -> Option<Self> {
-        Self::ancestors().find(|process| !process.is_shell())
+        Self::ancestors().find(|process| !SHELLS.iter().any(|shell| process.runs(shell)))
     }
 
-    fn is_shell(&self) -> bool {
-        let program = self.arguments.first().and_then(|path| Path::new(path).file_name());
-        program.is_some_and(|program| SHELLS.iter().any(|shell| program == *shell))
+    fn runs(&self, program: &str) -> bool {
+        self.arguments.first().is_some_and(|path| Path::new(path).ends_with(program))
     }
 
     /// Whether it was given one of `options`, alone or with `=VALUE`.

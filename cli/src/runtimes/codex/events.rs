@@ -6,6 +6,7 @@ use std::{
     env,
     fs::File,
     io::{BufRead, BufReader},
+    path::Path,
     process::Command,
     time::Duration,
 };
@@ -20,6 +21,9 @@ use crate::runtimes::{
 
 /// Without the `Interrupt` hook, only time tells that a turn is over.
 const LONGEST_BARE_TURN: Duration = Duration::from_secs(60 * 60);
+
+/// The subcommands that run beside Codex's terminal interface.
+const NO_TERMINAL: [&str; 6] = ["app-server", "exec", "e", "queue", "mcp-server", "sandbox"];
 
 pub(crate) struct Codex;
 
@@ -67,6 +71,23 @@ impl Dialect for Codex {
 
     fn anchor(&self, input: &Input, runtime: &Process) -> Anchor {
         input.session_id.clone().map_or(Anchor::Process(runtime.id), Anchor::Id)
+    }
+
+    /// The daemon keeps a session for a minute after its terminal has closed, and a wake-up would
+    /// run it there unseen. Nothing links the two, so this takes the likeliest terminal. If that is
+    /// the wrong one and closes, the session is offline until its next prompt.
+    fn lifeline(&self, runtime: &Process, dir: &Path, is_bare: bool) -> Option<u32> {
+        if is_bare {
+            return None;
+        }
+        if !runtime.has_option(&["--managed-daemon"]) {
+            return Some(runtime.id);
+        }
+        let programs = Process::running("codex").into_iter();
+        let terminals = programs.filter(|codex| !codex.has_option(&NO_TERMINAL));
+        let likeliest = terminals
+            .max_by_key(|codex| (codex.cwd.as_deref() == Some(dir), codex.started, codex.id));
+        likeliest.map(|codex| codex.id)
     }
 
     fn shares_environment(&self) -> bool {
