@@ -4,20 +4,21 @@ use std::{fs, process::Command, time::Instant};
 
 use serde_json::json;
 use xfer_proto::v1::*;
-use xfer_tests::{Api, Mcp, Postgres, Run, Stack, api, scratch};
+use xfer_tests::{Api, Mcp, Postgres, Stack, api, scratch};
 
 use crate::{
     load::{Job, quantile},
     report::{Report, Target},
+    sessions::Session,
     xfer::Xfer,
 };
 
 const CALLS: usize = 21;
-const QUICK: Target = Target::AtMost(25.0);
+pub(crate) const QUICK: Target = Target::AtMost(25.0);
 const BACKLOG: usize = 100_000;
 
 /// The median time of `call`, in milliseconds. It is given the number of the call.
-async fn time(mut call: impl AsyncFnMut(usize)) -> f64 {
+pub(crate) async fn time(mut call: impl AsyncFnMut(usize)) -> f64 {
     let mut times = Vec::new();
     for number in 0..CALLS {
         let started = Instant::now();
@@ -63,25 +64,17 @@ pub(crate) async fn commands(report: &Report) {
         let read = |n: usize| json!({ "id": format!("{document_bytes}-0"), "offset": n * 100 });
         show("MCP read", time(async |n| drop(mcp.call("read", read(n)))).await);
 
-        // A session holds its name for as long as the process that stands for its runtime lives.
-        let runtime = Command::new("sleep").arg("3600").start();
         let name = format!("agent-{document_bytes}");
-        let hook = |event: &str| {
-            let mut hook = xfer(&format!("hook --runtime claude --as {name}"));
-            let input = json!({ "hook_event_name": event, "session_id": name, "prompt_id": "1" });
-            hook.env("CLAUDE_PID", runtime.id().to_string()).run_with(input.to_string()).ok()
-        };
-        hook("SessionStart");
+        let session = Session::start(&stack, &name, &[]).await;
         let mut times = Vec::new();
         for _ in 0..CALLS {
             succeed(xfer(&format!("send {name} ../task.md")));
             let started = Instant::now();
-            let output = hook("PostToolBatch");
+            let output = session.fire(&stack, "PostToolBatch");
             times.push(started.elapsed().as_secs_f64() * 1000.0);
             xfer_tests::assert_has(&output, "Xfer from lead");
         }
         show("xfer hook, with mail", quantile(&mut times, 0.5));
-        show("xfer hook, with no mail", time(async |_| drop(hook("PostToolBatch"))).await);
     }
     for line in [
         "reply 4096-# -m Done --id reply-#",

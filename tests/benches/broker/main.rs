@@ -7,6 +7,7 @@ mod hcom;
 mod load;
 mod redis;
 mod report;
+mod sessions;
 mod xfer;
 
 use std::{
@@ -67,6 +68,7 @@ enum Part {
     Full,
     Idle,
     Commands,
+    Sessions,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -89,6 +91,7 @@ async fn main() {
             Part::Postgres => bench.postgres().await,
             Part::Full => bench.full().await,
             Part::Idle => bench.idle().await,
+            Part::Sessions => sessions::run(&bench.report).await,
             Part::Commands => calls::commands(&bench.report).await,
         }
     }
