@@ -99,7 +99,7 @@ def test_a_codex_that_was_closed_is_not_woken_and_the_next_gets_its_mail(machine
     app, name = set_up(machine)
     session = started(machine, "codex", app)
     session.prompt("/quit")
-    session.wait_for("Disconnected")
+    wait_for(lambda: not session.child.isalive())
     task = machine.send(name, "Fix the login")
     assert_stays_quiet(session)
 
