@@ -1,29 +1,59 @@
-// Joins a pi agent to xfer: mail starts a turn, and the model gets tools to send and reply.
+// Joins pi to xfer. pi's events go to `xfer hook`, and the tools come from `xfer mcp`.
 
-import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
-import { Inbox } from "./inbox.ts";
-import { registerTools } from "./tools.ts";
+import type {
+  BoundaryResult,
+  BoundaryState,
+  ExtensionAPI,
+  ExtensionContext,
+} from "@earendil-works/pi-coding-agent";
+import { report } from "./hook.ts";
+import { PROGRAM } from "./program.ts";
+import { Waker } from "./waker.ts";
+
+const message = (content: string) => ({ customType: "xfer", content, display: true });
+
+/** Puts any mail in the conversation, and has the model called again. */
+async function addMail(
+  ctx: ExtensionContext,
+  event: string,
+  { outcome, entries }: BoundaryState,
+): Promise<BoundaryResult | undefined> {
+  // To xfer these events prove that the model had the earlier mail.
+  if (outcome !== "completed") return;
+  const mail = await report(ctx, event);
+  if (!mail) return;
+  return { entries: [...entries, { type: "custom_message", ...message(mail) }], continue: true };
+}
 
 export default function xfer(pi: ExtensionAPI): void {
-  let session: AbortController | undefined;
+  const waker = new Waker(pi);
+  pi.registerMcpServer("xfer", { command: PROGRAM, args: ["mcp"], exposure: "direct" });
 
-  registerTools(pi);
-  pi.registerFlag("take-over", {
-    description: "Claim the xfer name and its mail from whoever holds it",
-    type: "boolean",
+  pi.on("session_start", async (_event, ctx) => {
+    await report(ctx, "start");
+    waker.start(ctx);
   });
 
-  pi.on("session_start", (event, ctx) => {
-    // A one-shot `pi -p` would take mail that is meant for the agent in this checkout.
-    if (!ctx.hasUI) return;
-    session?.abort();
-    session = new AbortController();
-    const { signal } = session;
-    const takeOver = event.reason === "startup" && pi.getFlag("take-over") === true;
-    new Inbox(pi, ctx, signal).takeMail(takeOver).catch((error: Error) => {
-      if (!signal.aborted) ctx.ui.notify(`No mail until /reload. ${error.message}`, "error");
-    });
+  pi.on("session_compact", async (_event, ctx) => {
+    await report(ctx, "compacted");
   });
 
-  pi.on("session_shutdown", () => session?.abort());
+  pi.on("before_agent_start", async (event, ctx) => {
+    waker.stop();
+    const mail = await report(ctx, event.messageType === "user" ? "prompt" : "woken");
+    return mail ? { message: message(mail) } : undefined;
+  });
+
+  pi.on("turn_end", (event, ctx) =>
+    event.toolResults.length > 0 ? addMail(ctx, "after_tools", event) : undefined,
+  );
+
+  pi.on("agent_before_settle", (event, ctx) => addMail(ctx, "stop", event));
+
+  pi.on("agent_settled", async (_event, ctx) => {
+    await report(ctx, "settled");
+    waker.start(ctx);
+  });
+
+  pi.on("session_shutdown", () => waker.stop());
 }

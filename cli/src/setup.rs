@@ -1,4 +1,4 @@
-//! The runtimes that xfer can join, and what joining each would take now.
+//! Which runtimes are installed, and what joining each to xfer would take now.
 
 use std::{env, path::PathBuf};
 
@@ -7,19 +7,11 @@ use clap::ValueEnum;
 use svc_base::Home;
 
 use crate::{
-    runtimes::{claude, codex, gemini, pi},
+    runtimes::{Runtime, claude, codex, gemini, pi},
     settings::{Plan, Request, text_of},
 };
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub(crate) enum Target {
-    Claude,
-    Codex,
-    Gemini,
-    Pi,
-}
-
-impl Target {
+impl Runtime {
     pub(crate) fn all() -> impl Iterator<Item = Self> {
         Self::value_variants().iter().copied()
     }

@@ -112,8 +112,20 @@ class GenerateContent(Turn):
 class Chat(Turn):
     """OpenAI's older one, for pi."""
 
+    def say(self, text):
+        self._choose({"delta": {"content": text}, "finish_reason": "stop"})
+
+    def call(self, tool, /, **arguments):
+        function = {"name": tool, "arguments": json.dumps(arguments)}
+        call = {"index": 0, "id": f"call-{len(self.texts)}", "function": function}
+        self._choose({"delta": {"tool_calls": [call]}, "finish_reason": "tool_calls"})
+
+    def _choose(self, choice):
+        chunk = {"object": "chat.completion.chunk", "choices": [{"index": 0, **choice}]}
+        self.stream(chunk, end="data: [DONE]\n\n")
+
     def xfer(self, tool, /, **arguments):
-        self.call(f"xfer_{tool}", **arguments)
+        self.call(f"mcp__xfer__{tool}", **arguments)
 
     def shell(self, command):
         self.call("bash", command=command)

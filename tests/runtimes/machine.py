@@ -30,6 +30,18 @@ class Machine(Deployment):
             runtime.trust(self.home, folder)
         return folder
 
+    def online_in(self, checkout, activity=""):
+        """Waits for a session in `checkout`, perhaps to be `idle` or `busy`. Returns its name."""
+
+        def find():
+            for status in self.xfer("agents"):
+                agent, doing = status["agent"], status.get("activity", "").lower()
+                is_there = agent.get("workspace", {}).get("cwd") == str(checkout)
+                if is_there and doing and doing.endswith(activity):
+                    return agent["name"]
+
+        return wait_for(find)
+
     def up(self):
         hub = self.spawn("xfer", "up")
         hub.line_with("xfer is up")

@@ -4,8 +4,10 @@ Nothing here changes a permission or a sandbox.
 """
 
 import json
+import re
 
 from formats import Chat, GenerateContent, Messages, Responses
+from processes import wait_for
 
 KEY = "a-key-that-only-the-mock-sees"
 
@@ -35,7 +37,7 @@ class Claude:
         write(home / ".claude.json", state)
 
     def wait_until_ready(self, _home, terminal):
-        terminal.wait_for("mode on")
+        wait_for(lambda: re.search("(mode|edits) on", terminal.screen()))
 
 
 class Codex:

@@ -14,8 +14,8 @@ use xfer_proto::{
 use crate::{
     context::Context,
     output::{self, BAD, Cell, GOOD, Table},
+    runtimes::Runtime,
     settings::Record,
-    setup::Target,
 };
 
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -101,12 +101,12 @@ impl Doctor<'_> {
     /// A runtime that was never set up is no fault.
     fn examine_runtimes(&mut self) -> anyhow::Result<()> {
         let (record, mut outcome) = (Record::load(&self.context.home)?, Ok(()));
-        for target in Target::all() {
-            let name = target.name();
+        for runtime in Runtime::all() {
+            let name = runtime.name();
             if record.runtimes.contains_key(name) {
-                let checked = target.check(&self.context.home);
+                let checked = runtime.check(&self.context.home);
                 outcome = outcome.and(self.note(&format!("{name} is set up"), checked));
-            } else if target.is_installed() && !self.context.json {
+            } else if runtime.is_installed() && !self.context.json {
                 let advice = format!("{name} is not set up; `xfer setup {name}` joins it");
                 self.report.row(["-".into(), advice.into()]);
             }

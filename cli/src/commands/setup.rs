@@ -9,15 +9,16 @@ use crate::{
     context::Context,
     on_demand,
     output::{self, BAD, Cell, GOOD, PENDING, Table},
+    runtimes::Runtime,
     settings::{Plan, Record, Request, text_of, user_home},
-    setup::{self, Target},
+    setup,
 };
 
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// The runtimes to join [default: those that are installed]
     #[arg(value_name = "RUNTIME")]
-    targets: Vec<Target>,
+    runtimes: Vec<Runtime>,
     /// Name the files that would change, and change none
     #[arg(long)]
     dry_run: bool,
@@ -37,14 +38,14 @@ fn existing_dir(dir: &str) -> anyhow::Result<String> {
 
 pub(super) async fn run(context: &Context, mut args: Args) -> anyhow::Result<()> {
     let before = Record::load(&context.home)?;
-    let targets: Vec<_> = Target::all()
-        .filter(|target| match &args.targets[..] {
-            [] => target.is_installed() || before.runtimes.contains_key(target.name()),
-            named => named.contains(target),
+    let runtimes: Vec<_> = Runtime::all()
+        .filter(|runtime| match &args.runtimes[..] {
+            [] => runtime.is_installed() || before.runtimes.contains_key(runtime.name()),
+            named => named.contains(runtime),
         })
         .collect();
     ensure!(
-        args.remove || !targets.is_empty(),
+        args.remove || !runtimes.is_empty(),
         "found none of claude, codex, gemini and pi; to set one up anyway, name it: \
          `xfer setup claude`"
     );
@@ -57,13 +58,13 @@ pub(super) async fn run(context: &Context, mut args: Args) -> anyhow::Result<()>
         record.program.clone_from(&request.program);
     }
     let mut outcomes = Vec::new();
-    for target in targets {
+    for runtime in runtimes {
         request.allowed_dirs = if args.remove {
-            record.runtimes.get(target.name()).cloned().unwrap_or_default()
+            record.runtimes.get(runtime.name()).cloned().unwrap_or_default()
         } else {
             args.allow_dir.clone()
         };
-        outcomes.push((target, set_up(target, &request, &mut record, args.dry_run)));
+        outcomes.push((runtime, set_up(runtime, &request, &mut record, args.dry_run)));
     }
     if !args.dry_run && record != before {
         record.save(&context.home)?;
@@ -86,34 +87,34 @@ pub(super) async fn run(context: &Context, mut args: Args) -> anyhow::Result<()>
 
 /// A runtime with a file that cannot be used is left wholly as it is.
 fn set_up(
-    target: Target,
+    runtime: Runtime,
     request: &Request,
     record: &mut Record,
     dry_run: bool,
 ) -> anyhow::Result<Plan> {
-    let plan = target.plan(request)?;
+    let plan = runtime.plan(request)?;
     if !request.remove {
         // Before the writes, so that `--remove` can undo a run that fails part of the way.
-        let dirs = record.runtimes.entry(target.name().to_owned()).or_default();
+        let dirs = record.runtimes.entry(runtime.name().to_owned()).or_default();
         dirs.extend(plan.added_dirs.iter().cloned());
     }
     if !dry_run {
         plan.changes.iter().try_for_each(|change| change.apply())?;
     }
     if request.remove {
-        record.runtimes.remove(target.name());
+        record.runtimes.remove(runtime.name());
     }
     Ok(plan)
 }
 
-type Outcome = (Target, anyhow::Result<Plan>);
+type Outcome = (Runtime, anyhow::Result<Plan>);
 
 fn print_json(outcomes: &[Outcome]) -> anyhow::Result<()> {
-    for (target, outcome) in outcomes {
+    for (runtime, outcome) in outcomes {
         let plan = outcome.as_ref().ok();
         let changes = plan.iter().flat_map(|plan| &plan.changes);
         let line = serde_json::json!({
-            "runtime": target.name(),
+            "runtime": runtime.name(),
             "ok": plan.is_some(),
             "files": changes.map(|change| change.path.to_string_lossy()).collect::<Vec<_>>(),
             "leftToDo": plan.and_then(|plan| plan.left_to_do),
@@ -125,7 +126,7 @@ fn print_json(outcomes: &[Outcome]) -> anyhow::Result<()> {
 
 fn print_table(args: &Args, outcomes: &[Outcome]) -> anyhow::Result<()> {
     let (mut table, home) = (Table::default(), user_home()?);
-    for (target, outcome) in outcomes {
+    for (runtime, outcome) in outcomes {
         let changes = outcome.as_ref().map_or(&[][..], |plan| &plan.changes);
         let verdict = match outcome {
             Err(_) => Cell::styled(BAD, "FAILED"),
@@ -134,7 +135,7 @@ fn print_table(args: &Args, outcomes: &[Outcome]) -> anyhow::Result<()> {
             Ok(_) => Cell::styled(GOOD, if args.remove { "removed" } else { "set up" }),
         };
         let mut paths: Vec<&Path> = changes.iter().map(|change| &*change.path).collect();
-        if *target == Target::Pi {
+        if *runtime == Runtime::Pi {
             // Its files are all xfer's own, in one folder.
             paths = paths.first().and_then(|file| file.parent()).into_iter().collect();
         }
@@ -142,7 +143,7 @@ fn print_table(args: &Args, outcomes: &[Outcome]) -> anyhow::Result<()> {
             path.strip_prefix(&home).map_or(path.into(), |rest| PathBuf::from("~").join(rest))
         };
         let paths: Vec<_> = paths.iter().map(|path| short(path).display().to_string()).collect();
-        table.row([target.name().into(), verdict, paths.join(", ").into()]);
+        table.row([runtime.name().into(), verdict, paths.join(", ").into()]);
     }
     Ok(table.print()?)
 }

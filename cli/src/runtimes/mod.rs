@@ -36,6 +36,7 @@ pub(crate) enum Runtime {
     Claude,
     Codex,
     Gemini,
+    Pi,
 }
 
 impl Runtime {
@@ -56,6 +57,7 @@ impl Runtime {
             Self::Claude => &claude::events::Claude,
             Self::Codex => &codex::events::Codex,
             Self::Gemini => &gemini::events::Gemini,
+            Self::Pi => &pi::events::Pi,
         }
     }
 }

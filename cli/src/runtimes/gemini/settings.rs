@@ -36,7 +36,8 @@ pub(crate) fn plan(request: &Request) -> anyhow::Result<Plan> {
 }
 
 fn wanted_hooks() -> Vec<Hook> {
-    let quick = json!({ "timeout": 10_000 });
+    // Without a name, Gemini shows the whole command while it runs.
+    let quick = json!({ "name": "xfer", "timeout": 10_000 });
     let events = ["SessionStart", "BeforeAgent", "AfterTool", "AfterModel", "AfterAgent"];
     let mut hooks = Vec::from(events.map(|event| Hook::on(event, &quick)));
     hooks.push(Hook { matcher: Some("invoke_agent"), ..Hook::on("BeforeTool", &quick) });
@@ -44,11 +45,11 @@ fn wanted_hooks() -> Vec<Hook> {
 }
 
 /// The server's own `trust` setting would approve every tool. The priority is the lowest, so that
-/// any rule of the user's wins.
+/// any rule of the user's wins. Short names under `mcpName` would be warned of as typing errors.
 fn policy() -> String {
     format!(
-        "# Written by `xfer setup`.\n[[rule]]\nmcpName = \"xfer\"\ntoolName = {}\n\
+        "# Written by `xfer setup`.\n[[rule]]\ntoolName = {}\n\
          decision = \"allow\"\npriority = 0\n",
-        toml_edit::Array::from_iter(APPROVED_TOOLS)
+        toml_edit::Array::from_iter(APPROVED_TOOLS.map(|tool| format!("mcp_xfer_{tool}")))
     )
 }

@@ -1,3 +1,4 @@
-//! pi, which joins through the extension in this crate's `pi` folder instead of hooks and MCP.
+//! pi, whose hooks and MCP server come from the extension in this crate's `pi` folder.
 
+pub(crate) mod events;
 pub(crate) mod settings;

@@ -7,12 +7,10 @@ use serde_json::json;
 
 use crate::settings::{Change, Plan, Request, folder_in, user_home};
 
-const SOURCES: [(&str, &str); 5] = [
-    ("cli.ts", include_str!("../../../pi/cli.ts")),
-    ("inbox.ts", include_str!("../../../pi/inbox.ts")),
+const SOURCES: [(&str, &str); 3] = [
+    ("hook.ts", include_str!("../../../pi/hook.ts")),
     ("index.ts", include_str!("../../../pi/index.ts")),
-    ("session.ts", include_str!("../../../pi/session.ts")),
-    ("tools.ts", include_str!("../../../pi/tools.ts")),
+    ("waker.ts", include_str!("../../../pi/waker.ts")),
 ];
 
 pub(crate) fn folder() -> anyhow::Result<PathBuf> {

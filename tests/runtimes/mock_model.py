@@ -10,9 +10,10 @@ from processes import PATIENCE
 
 
 class Turn:
-    """One request, in OpenAI's chat format. The agent stays busy until it is answered.
+    """One request. The agent stays busy until it is answered.
 
-    `texts` has the text of each message. Other formats override `history` and the answers.
+    `texts` has the text of each message. Each format adds the answers: `say`, `call` for
+    any tool, `xfer` for one of xfer's, and `shell`.
     """
 
     history = "messages"
@@ -46,18 +47,6 @@ class Turn:
 
     def answer_if_aside(self):
         """Answers a request that is no part of the conversation, such as for a title."""
-
-    def say(self, text):
-        self._choose({"delta": {"content": text}, "finish_reason": "stop"})
-
-    def call(self, tool, /, **arguments):
-        function = {"name": tool, "arguments": json.dumps(arguments)}
-        call = {"index": 0, "id": f"call-{len(self.texts)}", "function": function}
-        self._choose({"delta": {"tool_calls": [call]}, "finish_reason": "tool_calls"})
-
-    def _choose(self, choice):
-        chunk = {"object": "chat.completion.chunk", "choices": [{"index": 0, **choice}]}
-        self.stream(chunk, end="data: [DONE]\n\n")
 
 
 def _is_the_models(message):
@@ -94,7 +83,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class MockModel(ThreadingHTTPServer):
-    def __init__(self, format=Turn):
+    def __init__(self, format):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.format = format
         self.url = f"http://127.0.0.1:{self.server_port}"
