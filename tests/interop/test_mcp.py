@@ -47,6 +47,7 @@ async def test_a_task_and_its_reply(deployment, connect, checkout, make_checkout
     ):
         tools = {tool.name for tool in (await lead.list_tools()).tools}
         assert tools >= {"send", "reply", "receive", "read", "status", "cancel", "agents"}
+        assert lead.protocol_version == {"auto": "2026-07-28", "legacy": "2025-11-25"}[mode]
         name = await name_of(worker)
         assert await call(worker, "receive") == [f"No mail for {name}."]
 
