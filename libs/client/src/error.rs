@@ -57,7 +57,7 @@ impl Error {
         self.call().is_some_and(CallError::is_transient)
     }
 
-    fn call(&self) -> Option<&CallError> {
+    pub(crate) fn call(&self) -> Option<&CallError> {
         match self {
             Self::Call(cause) | Self::Unconfirmed { cause, .. } => Some(cause),
             _ => None,
@@ -95,16 +95,16 @@ impl CallError {
         self.status.source().is_none()
     }
 
-    /// Whether a setting is the likely cause, so that waiting would not help.
-    pub(crate) fn is_misconfigured(&self) -> bool {
-        self.is_denied() || self.is_unknown_host() || self.is_wrong_protocol()
+    /// Whether waiting may help. It does not where a setting is the likely cause.
+    pub(crate) fn may_pass(&self) -> bool {
+        self.is_transient() && !self.is_denied() && !self.is_wrong_protocol()
     }
 
     fn is_denied(&self) -> bool {
         self.has_io_error(|kind| kind == io::ErrorKind::PermissionDenied)
     }
 
-    fn is_unknown_host(&self) -> bool {
+    pub(crate) fn is_unknown_host(&self) -> bool {
         self.mentions("failed to lookup address")
     }
 
@@ -184,13 +184,13 @@ mod tests {
         let denied = failed("unix:/home/ann/xfer/sender.sock", io::ErrorKind::PermissionDenied);
         let said = denied.to_string();
         assert!(said.contains("outside the sandbox") && !said.contains("https"), "{said}");
-        assert!(denied.is_misconfigured());
+        assert!(!denied.may_pass());
     }
 
     #[test]
     fn a_remote_hub_that_refuses_connections_may_come_back() {
         let down = failed("hub.example:7421", io::ErrorKind::ConnectionRefused);
         assert!(down.to_string().contains("is down"), "{down}");
-        assert!(down.is_transient() && !down.is_misconfigured());
+        assert!(down.may_pass());
     }
 }

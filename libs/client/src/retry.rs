@@ -91,7 +91,10 @@ impl Client {
     /// Whether a wait that lasts `until` then should go on after `error`.
     pub(crate) fn waits_through(&self, error: &Error, until: Instant) -> bool {
         let until = self.deadline.map_or(until, |deadline| deadline.min(until));
-        self.retries && error.is_transient() && self.knows_hub() && Instant::now() < until
+        self.retries
+            && error.call().is_some_and(CallError::may_pass)
+            && self.knows_hub()
+            && Instant::now() < until
     }
 
     fn knows_hub(&self) -> bool {
@@ -180,13 +183,13 @@ impl Client {
     }
 
     async fn may_recover(&self, service: Service, failed: &CallError) -> bool {
-        if !failed.is_transient() || self.knows_hub() {
-            return failed.is_transient();
+        if !failed.may_pass() || self.knows_hub() {
+            return failed.may_pass();
         }
         let has_hub = if failed.nothing_listens() && failed.address.is_local() {
             self.other_service_listens(service).await
         } else {
-            !failed.is_misconfigured()
+            !failed.is_unknown_host()
         };
         self.connections.knows_hub.fetch_or(has_hub, Ordering::Relaxed);
         has_hub
