@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a benchmark that cannot do its job stops")]
 
 mod calls;
+mod features;
 mod hcom;
 mod load;
 mod redis;
@@ -68,6 +69,7 @@ enum Part {
     Full,
     Idle,
     Commands,
+    Features,
     Sessions,
 }
 
@@ -92,6 +94,7 @@ async fn main() {
             Part::Full => bench.full().await,
             Part::Idle => bench.idle().await,
             Part::Sessions => sessions::run(&bench.report).await,
+            Part::Features => features::commands(&bench.report).await,
             Part::Commands => calls::commands(&bench.report).await,
         }
     }
