@@ -74,11 +74,13 @@ spec:
         - {name: workspace, mountPath: /workspace}
         - {name: socket, mountPath: /run/xfer}
         - {name: home, mountPath: /var/lib/xfer}
+        - {name: tmp, mountPath: /tmp}
         - {name: ca, mountPath: /etc/xfer/tls, readOnly: true}
   volumes:
     - {name: workspace, emptyDir: {}}
     - {name: socket, emptyDir: {}}
     - {name: home, emptyDir: {}}
+    - {name: tmp, emptyDir: {}}
     - name: ca
       secret:
         secretName: xfer-tls

@@ -50,10 +50,12 @@ spec:
           volumeMounts:
             - {name: workspace, mountPath: /workspace}
             - {name: home, mountPath: /var/lib/xfer}
+            - {name: tmp, mountPath: /tmp}
             - {name: ca, mountPath: /etc/xfer/tls, readOnly: true}
       volumes:
         - {name: workspace, emptyDir: {}}
         - {name: home, emptyDir: {}}
+        - {name: tmp, emptyDir: {}}
         - name: ca
           secret:
             secretName: xfer-tls
