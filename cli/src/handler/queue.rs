@@ -7,7 +7,7 @@ use svc_base::Drain;
 use xfer_client::Mail;
 use xfer_proto::{HandoffId, v1::State};
 
-use super::{Handler, supervisor};
+use super::{run::Handler, supervisor};
 use crate::output;
 
 /// Time for a handler to be killed, or for the ack of one that had just finished.

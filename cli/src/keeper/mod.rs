@@ -12,6 +12,7 @@ mod mailbox;
 mod naming;
 mod place;
 mod rules;
+mod seed;
 mod state;
 mod words;
 
@@ -35,7 +36,7 @@ use tokio::{
     time::{MissedTickBehavior, interval},
 };
 
-pub(crate) use self::state::{Seed, Settings};
+pub(crate) use self::seed::{Seed, Settings};
 use self::{caller::Caller, state::Keeper};
 use crate::{
     context::Context,

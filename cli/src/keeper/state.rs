@@ -8,7 +8,6 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
-use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot};
 use xfer_proto::{HandoffId, v1::Heartbeat};
 
@@ -19,45 +18,18 @@ use super::{
     mailbox::{Job, Mailbox, Report},
     place::Place,
     rules::Rules,
+    seed::{Seed, Settings},
     words::{self, News},
 };
 use crate::{
     context::Context,
-    here::{Here, Search},
-    runtimes::{Event, Kind, Runtime, Waking},
+    here::Here,
+    runtimes::{Event, Kind, Waking},
     session::link::{Answer, Profile, Request},
 };
 
 /// How long the last acks may take.
 const LEAVING: Duration = Duration::from_secs(5);
-
-#[derive(clap::Args)]
-pub(crate) struct Settings {
-    /// After this many wake-ups with no prompt from the user, mail waits for one
-    #[arg(long, env = "XFER_MAX_WAKES", value_name = "N", default_value_t = 50)]
-    max_wakes: u32,
-    #[command(flatten)]
-    search: Search,
-}
-
-/// What the first hook knows of a session.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Seed {
-    pub(crate) runtime: Runtime,
-    /// The session ends with this process.
-    pub(crate) process: u32,
-    pub(crate) session_id: Option<String>,
-    /// The session whose name this one takes up, if it has none of its own.
-    pub(crate) continues: Option<String>,
-    pub(crate) dir: PathBuf,
-    pub(crate) is_one_shot: bool,
-    /// It has only the hooks of xfer 0.1.0's settings.
-    pub(crate) is_bare: bool,
-    /// The name in its environment was meant for another session.
-    pub(crate) is_name_anothers: bool,
-    /// Nothing will tell of its end, so it holds its name only during a turn.
-    pub(crate) ends_when_idle: bool,
-}
 
 pub(super) struct Keeper {
     seed: Seed,

@@ -7,7 +7,7 @@ use svc_base::{Drain, Home};
 use tokio::{net::UnixListener, time::sleep};
 use xfer_client::{Client, Config};
 
-use super::stop_socket;
+use super::lock::stop_socket;
 use crate::{settings::Record, share::Sharing};
 
 const UPGRADE_CHECK: Duration = Duration::from_secs(5);

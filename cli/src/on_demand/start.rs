@@ -12,7 +12,10 @@ use anyhow::{Context, bail};
 use svc_base::Home;
 use tokio::process::{Child, Command};
 
-use super::{POLL, Remembered, is_listening, try_lock};
+use super::{
+    lock::{POLL, is_listening, try_lock},
+    remembered::Remembered,
+};
 use crate::settings::Record;
 
 /// Returns true once a hub listens, and false at once if `xfer setup` has not been run.

@@ -21,8 +21,8 @@ use xfer_proto::{
 use crate::{
     Client, Error, Result,
     client::{Authorized, Service},
+    disk::{blocking, checksum},
     retry::Timer,
-    upload::{blocking, checksum},
 };
 
 /// How long saved attachments are kept after they were last asked for.

@@ -74,6 +74,10 @@ impl Error {
     }
 }
 
+pub(crate) fn unanswered() -> Status {
+    Status::unavailable("the stream ended without an answer")
+}
+
 /// The status that a call to one service ended with.
 #[derive(Debug)]
 pub struct CallError {

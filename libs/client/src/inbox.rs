@@ -18,9 +18,9 @@ use xfer_proto::{
 use crate::{
     Client, Error, Mail, Result,
     client::{Authorized, Service},
+    error::unanswered,
     queries::strings,
     retry::{Timer, wait_left},
-    upload::unanswered,
 };
 
 /// Takes the mail of one name. Its clones are the same consumer.

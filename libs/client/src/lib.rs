@@ -10,6 +10,7 @@ struct Readme;
 
 mod client;
 mod config;
+mod disk;
 mod download;
 mod error;
 mod history;

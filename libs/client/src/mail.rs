@@ -9,7 +9,7 @@ use xfer_proto::{
     v1::{Envelope, Handoff},
 };
 
-use crate::{Client, Error, Result, upload::blocking};
+use crate::{Client, Error, Result, disk::blocking};
 
 const MISSING_EDIT_DIR: &str = "the directory that this envelope says to edit is missing on this \
     machine. Do not fall back to your own checkout: ask the sender or your user where to work.";

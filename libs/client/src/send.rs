@@ -13,6 +13,7 @@ use xfer_proto::{
 use crate::{
     Client, Error, Result, Upload,
     client::{Authorized, Service},
+    error::unanswered,
     retry::Timer,
     upload,
 };
@@ -77,7 +78,7 @@ async fn transfer(
     let request = tokio_stream::once(TransferRequest { handoff: Some(handoff) });
     let mut answers = TransferServiceClient::new(channel).transfer(request).await?.into_inner();
     timer.reset_for(bytes);
-    answers.message().await?.map(Ok).ok_or_else(upload::unanswered)
+    answers.message().await?.map(Ok).ok_or_else(unanswered)
 }
 
 fn sent(TransferResponse { id, outcome }: TransferResponse) -> Result<Sent> {

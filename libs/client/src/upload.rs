@@ -8,7 +8,6 @@ use std::{
     sync::Arc,
 };
 
-use sha2::{Digest, Sha256};
 use tokio::sync::mpsc;
 use tokio_stream::{StreamExt, wrappers::ReceiverStream};
 use tonic::Status;
@@ -21,7 +20,13 @@ use xfer_proto::{
     },
 };
 
-use crate::{Error, Result, client::Authorized, retry::Timer};
+use crate::{
+    Error, Result,
+    client::Authorized,
+    disk::{blocking, checksum},
+    error::unanswered,
+    retry::Timer,
+};
 
 /// Small enough that a slow link still shows progress within a call's timeout.
 const CHUNK_BYTES: usize = limits::CHUNK_BYTES / 4;
@@ -98,31 +103,6 @@ impl Upload {
         });
         read.await.map_err(|cause| Error::Attach { path: self.path.clone(), cause })
     }
-}
-
-/// The size and SHA-256 of what `source` holds.
-pub(crate) fn checksum(mut source: impl Read) -> io::Result<(u64, String)> {
-    let (mut hash, mut size, mut buffer) = (Sha256::new(), 0, vec![0; CHUNK_BYTES]);
-    loop {
-        match source.read(&mut buffer)? {
-            0 => return Ok((size, hex::encode(hash.finalize()))),
-            read => {
-                hash.update(&buffer[..read]);
-                size += read as u64;
-            }
-        }
-    }
-}
-
-/// Keeps the disk off the caller's runtime.
-pub(crate) async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> io::Result<T> + Send + 'static,
-) -> io::Result<T> {
-    tokio::task::spawn_blocking(work).await?
-}
-
-pub(crate) fn unanswered() -> Status {
-    Status::unavailable("the stream ended without an answer")
 }
 
 /// One attempt. The inner error is a failure on this machine, which no retry would cure.

@@ -3,7 +3,7 @@
 use bytesize::ByteSize;
 use xfer_proto::{path, v1::Handoff};
 
-use super::{Audience, markdown::Code};
+use super::{audience::Audience, markdown::Code};
 
 /// Room for the words after the list.
 const ENDING_CHARS: usize = 200;

@@ -8,6 +8,7 @@ macro_rules! append {
 }
 
 mod attachments;
+mod audience;
 mod changes;
 mod markdown;
 mod notice;
@@ -21,9 +22,10 @@ use bytesize::ByteSize;
 use xfer_proto::{
     limits, path,
     text::{age, shorten},
-    v1::{Agent, ConsumerOptions, Envelope, Handoff, Kind, handoff::Origin},
+    v1::{Envelope, Handoff, Kind, handoff::Origin},
 };
 
+pub(crate) use self::audience::Audience;
 use self::markdown::{Code, Prose};
 use crate::moment::Moment;
 
@@ -33,16 +35,6 @@ const URL_CHARS: usize = 300;
 const TEXT_CHARS: usize = limits::ENVELOPE_CHARS - 300;
 const REQUEST_LABEL: &str = "\n\n**Request**: ";
 const TYPICAL_BYTES: usize = 1536;
-
-/// Who an envelope is rendered for.
-#[derive(Clone, Copy)]
-pub(crate) struct Audience<'a> {
-    pub(crate) agent: &'a Agent,
-    /// Empty where the runtime shows documents inline.
-    pub(crate) doc_dir: &'a str,
-    pub(crate) operator_note: &'a str,
-    pub(crate) options: ConsumerOptions,
-}
 
 /// `handoff` has passed its check, and has its kind and edit target decided.
 pub(crate) fn render(

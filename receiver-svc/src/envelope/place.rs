@@ -7,7 +7,8 @@ use xfer_proto::{
 };
 
 use super::{
-    Audience, changes,
+    audience::Audience,
+    changes,
     markdown::{Code, Prose},
 };
 

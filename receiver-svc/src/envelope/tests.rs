@@ -3,7 +3,8 @@ use pulldown_cmark::{Event, Parser, Tag};
 use xfer_proto::{
     text,
     v1::{
-        Attachment, Changes, EditTarget, Notice, NoticeKind, ServiceOrigin, WebOrigin, Workspace,
+        Agent, Attachment, Changes, ConsumerOptions, EditTarget, Notice, NoticeKind, ServiceOrigin,
+        WebOrigin, Workspace,
     },
 };
 

@@ -20,8 +20,7 @@ use crate::{
     mailbox::{CHUNK_BYTES, CHUNK_TIMEOUT, Denial, Error},
 };
 
-/// How many uploads may run at once, and how long another waits for its turn.
-pub(super) const UPLOADS: usize = 32;
+/// How long an upload waits for its turn.
 const TURN_WAIT: Duration = Duration::from_secs(10);
 
 pub(super) type UploadEvents = BoxStream<'static, Result<UploadResponse, Status>>;

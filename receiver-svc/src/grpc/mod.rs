@@ -31,6 +31,8 @@ use crate::{auth::Authority, engine::EngineHandle};
 
 pub(crate) const SERVICES: &[&str] =
     &[transfer_service_server::SERVICE_NAME, mailbox_service_server::SERVICE_NAME];
+/// How many uploads may run at once.
+const UPLOADS: usize = 32;
 
 #[derive(Clone)]
 struct Handlers {
@@ -51,7 +53,7 @@ pub(crate) fn routes(
         engine,
         envelope_note,
         suggestions: Arc::default(),
-        uploads: Arc::new(Semaphore::new(attachments::UPLOADS)),
+        uploads: Arc::new(Semaphore::new(UPLOADS)),
         drain,
     };
     let transfers = transfer_service_server::TransferServiceServer::new(handlers.clone())

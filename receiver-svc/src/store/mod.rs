@@ -30,20 +30,15 @@ use anyhow::bail;
 #[cfg(test)]
 pub(crate) use self::inspect::Snapshot;
 use self::session::Session;
-pub(crate) use self::{history::Filter, postgres::Announcements, reader::Reader, writer::Writer};
+pub(crate) use self::{
+    history::Filter, postgres::Announcements, reader::Reader, sqlite::Options, writer::Writer,
+};
 use crate::{clock::Clock, mailbox::ReplicaId};
 
 #[derive(Clone)]
 pub(crate) enum Location {
     Sqlite(PathBuf),
     Postgres(Arc<postgres::Server>),
-}
-
-/// How to open an SQLite store for writing.
-#[derive(Clone, Copy)]
-pub(crate) struct Options {
-    pub(crate) max_bytes: u64,
-    pub(crate) backup_before_migrating: bool,
 }
 
 pub(crate) struct Store {

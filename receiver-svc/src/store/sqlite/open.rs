@@ -6,23 +6,32 @@ use anyhow::{Context, ensure};
 use rusqlite::{Connection, OpenFlags, config::DbConfig};
 use svc_base::home;
 
-use super::{Sqlite, checkpoints::Checkpoints, disk::Disk};
+use super::{
+    checkpoints::Checkpoints,
+    disk::Disk,
+    session::{PAGE_BYTES, Sqlite},
+};
 use crate::{
     mailbox::StoreError,
     store::{
-        Options, format,
+        format,
         session::{Result, Session},
     },
 };
 
 /// "xfer" in ASCII, in the file's header.
 const APPLICATION_ID: i64 = 0x7866_6572;
-/// Holds a few typical documents. Smaller pages cost more writes, larger ones more bytes a commit.
-pub(super) const PAGE_BYTES: u64 = 16 << 10;
 /// Documents pass through it once, so a larger one only cycles through colder memory.
 const CACHE_KIB: u64 = 8 << 10;
 /// A larger store would hold up the start; its damage is reported when it is read.
 const CHECK_WHOLE_BYTES: u64 = 256 << 20;
+
+/// How to open an SQLite store for writing.
+#[derive(Clone, Copy)]
+pub(crate) struct Options {
+    pub(crate) max_bytes: u64,
+    pub(crate) backup_before_migrating: bool,
+}
 
 pub(in crate::store) fn open_for_writing(path: &Path, options: Options) -> anyhow::Result<Sqlite> {
     open(path, options).with_context(|| format!("cannot open the store {}", path.display()))
