@@ -3,7 +3,6 @@
 use std::{env, path::PathBuf};
 
 use anyhow::bail;
-use clap::ValueEnum;
 use svc_base::Home;
 
 use crate::{
@@ -12,20 +11,6 @@ use crate::{
 };
 
 impl Runtime {
-    pub(crate) fn all() -> impl Iterator<Item = Self> {
-        Self::value_variants().iter().copied()
-    }
-
-    /// Also the name of its program.
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Claude => "claude",
-            Self::Codex => "codex",
-            Self::Gemini => "gemini",
-            Self::Pi => "pi",
-        }
-    }
-
     /// An editor may bring a runtime that is not on `PATH`, but it still has its folder.
     pub(crate) fn is_installed(self) -> bool {
         which::which(self.name()).is_ok() || self.folder().is_ok_and(|folder| folder.is_dir())

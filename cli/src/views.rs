@@ -8,10 +8,7 @@ use xfer_proto::{
     },
 };
 
-use crate::{
-    output::{self, Cell, GOOD, HEADING, Table},
-    tasks,
-};
+use crate::output::{self, Cell, GOOD, HEADING, Table};
 
 const SUMMARY_CHARS: usize = 60;
 
@@ -77,7 +74,7 @@ pub(crate) fn history(statuses: &[HandoffStatus]) -> Table {
 /// Adds the rows of [`history`] to `table`.
 pub(crate) fn more_history(mut table: Table, statuses: &[HandoffStatus]) -> Table {
     for status in statuses {
-        let handoff = tasks::handoff(status);
+        let handoff = status.handoff();
         table.row([
             (&handoff.id).into(),
             output::ago(status.accepted_at).into(),
@@ -95,7 +92,7 @@ pub(crate) fn more_history(mut table: Table, statuses: &[HandoffStatus]) -> Tabl
 pub(crate) fn tasks(statuses: &[HandoffStatus], me: Name) -> Table {
     let mut table = Table::headed(["ID", "OUTCOME", "WHO", "SENT", "SUMMARY"]);
     for status in statuses {
-        let task = tasks::handoff(status);
+        let task = status.handoff();
         let who = if task.sender == *me {
             format!("to {}", task.recipient)
         } else {
@@ -116,8 +113,8 @@ pub(crate) fn tasks(statuses: &[HandoffStatus], me: Name) -> Table {
 pub(crate) fn conversation(statuses: &[HandoffStatus]) -> Table {
     let mut table = Table::headed(["ID", "SENT", "FROM", "TO", "WHAT", "STATUS", "SUMMARY"]);
     for status in statuses {
-        let handoff = tasks::handoff(status);
-        let parent = statuses.iter().map(tasks::handoff).find(|p| p.id == handoff.reply_to);
+        let handoff = status.handoff();
+        let parent = statuses.iter().map(HandoffStatus::handoff).find(|p| p.id == handoff.reply_to);
         let what = match parent {
             Some(parent) if !handoff.is_notice() => match relation(handoff, parent) {
                 "Passed on" => format!("passes on {}", parent.id),
@@ -169,7 +166,7 @@ fn summary(handoff: &Handoff) -> Cell {
 
 /// One handoff, with those of `others` that reply to it or pass it on.
 pub(crate) fn status(status: &HandoffStatus, others: &[HandoffStatus]) -> Table {
-    let handoff = tasks::handoff(status);
+    let handoff = status.handoff();
     let origin = match &handoff.origin {
         Some(Origin::Agent(workspace)) => format!("{}:{}", workspace.machine, workspace.cwd),
         Some(Origin::Web(web)) => web.url.clone(),
@@ -178,7 +175,7 @@ pub(crate) fn status(status: &HandoffStatus, others: &[HandoffStatus]) -> Table 
     };
     let files = handoff.attachments.iter();
     let files = files.map(|file| ("Attached", format!("{} ({} bytes)", file.name, file.size)));
-    let replies = others.iter().map(tasks::handoff);
+    let replies = others.iter().map(HandoffStatus::handoff);
     let replies = replies
         .filter(|reply| reply.reply_to == handoff.id && !reply.is_notice())
         .map(|reply| (relation(reply, handoff), format!("{} to {}", reply.id, reply.recipient)));

@@ -47,6 +47,14 @@ impl Handoff {
         Ok(route)
     }
 
+    /// Passes if `Transfer` can carry it. Only `Upload` brings the bytes of attachments.
+    pub fn check_no_attachments(&self) -> Result<(), Invalid> {
+        if self.attachments.is_empty() {
+            return Ok(());
+        }
+        Err(Invalid::new("attachments", "cannot travel by Transfer; send this handoff with Upload"))
+    }
+
     /// The sender's workspace, if the sender is an agent.
     pub fn workspace(&self) -> Option<&Workspace> {
         match &self.origin {

@@ -15,6 +15,8 @@ mod summary;
 pub mod text;
 mod workspace;
 
+use std::sync::LazyLock;
+
 pub use checked::Route;
 pub use codec::Codec;
 pub use decode::decode;
@@ -32,6 +34,22 @@ pub mod v1 {
 
 /// The contract as an encoded `FileDescriptorSet`, for reflection and JSON.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
+static NO_HANDOFF: LazyLock<v1::Handoff> = LazyLock::new(v1::Handoff::default);
+
+impl v1::Envelope {
+    /// A receiver always sets it. If it is unset, this is an empty one.
+    pub fn handoff(&self) -> &v1::Handoff {
+        self.handoff.as_ref().unwrap_or(&NO_HANDOFF)
+    }
+}
+
+impl v1::HandoffStatus {
+    /// A receiver always sets it. If it is unset, this is an empty one.
+    pub fn handoff(&self) -> &v1::Handoff {
+        self.handoff.as_ref().unwrap_or(&NO_HANDOFF)
+    }
+}
 
 impl v1::State {
     /// Whether the handoff can no longer be delivered as mail.

@@ -6,10 +6,7 @@ use prost::bytes::Bytes;
 use svc_base::{Burst, Drain, Inbound, Reservation};
 use tokio::sync::mpsc;
 use tonic::Status;
-use xfer_proto::{
-    Invalid,
-    v1::{Handoff, TransferRequest, TransferResponse},
-};
+use xfer_proto::v1::{TransferRequest, TransferResponse};
 
 use crate::{metrics::Metrics, stamped, stamper::Stamper};
 
@@ -83,8 +80,9 @@ impl Intake {
             let Ok(answer) = self.answers.clone().try_reserve_owned() else { break };
             workspaces.complete(&mut handoff.origin).await;
             let offset = requests.len();
-            let stamped =
-                check_plain(&handoff).and_then(|()| stamped::append(&mut handoff, requests));
+            let stamped = handoff
+                .check_no_attachments()
+                .and_then(|()| stamped::append(&mut handoff, requests));
             let work = match self.metrics.count(&handoff.id, stamped) {
                 Ok(()) => Work::Forward(offset),
                 Err(refusal) => Work::Refused(refusal),
@@ -93,11 +91,4 @@ impl Intake {
         }
         Ok(())
     }
-}
-
-fn check_plain(handoff: &Handoff) -> Result<(), Invalid> {
-    if handoff.attachments.is_empty() {
-        return Ok(());
-    }
-    Err(Invalid::new("attachments", "cannot travel by Transfer; send this handoff with Upload"))
 }

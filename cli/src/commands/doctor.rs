@@ -38,6 +38,11 @@ pub(super) async fn run(context: &Context) -> anyhow::Result<()> {
     outcome.and(runtimes)
 }
 
+/// Whether `handoff`, which may lack its document, was sent by this command.
+pub(super) fn is_probe(handoff: &Handoff) -> bool {
+    handoff.sender == handoff.recipient && handoff.summary == PROBE.trim_end()
+}
+
 /// The same round trip through `client`, without the report.
 pub(super) async fn check(context: &Context, client: &Client) -> anyhow::Result<()> {
     Doctor { context, client: client.without_retries(), report: Table::default() }.examine().await

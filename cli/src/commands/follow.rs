@@ -94,7 +94,7 @@ pub(super) async fn cancel(context: &Context, args: CancelArgs) -> anyhow::Resul
 pub(super) async fn show(context: &Context, args: ShowArgs) -> anyhow::Result<()> {
     let client = context.client()?;
     let status = tasks::find(&client, args.id).await?;
-    let handoff = tasks::handoff(&status);
+    let handoff = status.handoff();
     let id = handoff.id.parse()?;
     if args.attachments {
         ensure!(!handoff.attachments.is_empty(), "{id} has no attachments");

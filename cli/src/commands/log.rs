@@ -12,18 +12,17 @@ use xfer_proto::{
     v1::{HandoffStatus, ListHandoffsRequest, State},
 };
 
+use super::doctor;
 use crate::{
     context::Context,
     output::{self, Table},
-    tasks, views,
+    views,
 };
 
 const DEFAULT_COUNT: usize = 20;
 const FOLLOW_INTERVAL: Duration = Duration::from_secs(1);
 /// How many of the newest handoffs `--follow` watches for changes.
 const WATCHED: usize = 200;
-/// How the summary of a probe by `xfer doctor` begins.
-const PROBE: &str = "A check by `xfer doctor`.";
 
 #[derive(clap::Args)]
 pub(super) struct TasksArgs {
@@ -123,7 +122,7 @@ pub(super) async fn log(context: &Context, args: Args) -> anyhow::Result<()> {
         let mut changed = args.watched(&client, Some(&seen)).await?;
         let before = std::mem::replace(&mut seen, snapshot(&changed));
         changed.retain(|status| {
-            let id = &tasks::handoff(status).id;
+            let id = &status.handoff().id;
             before.get(id) != seen.get(id) && args.state.is_none_or(|state| state == status.state())
         });
         changed.reverse();
@@ -135,7 +134,7 @@ pub(super) async fn log(context: &Context, args: Args) -> anyhow::Result<()> {
 type Seen = HashMap<String, (i32, i32)>;
 
 fn snapshot(statuses: &[HandoffStatus]) -> Seen {
-    let entry = |s: &HandoffStatus| (tasks::handoff(s).id.clone(), (s.state, s.outcome));
+    let entry = |s: &HandoffStatus| (s.handoff().id.clone(), (s.state, s.outcome));
     statuses.iter().map(entry).collect()
 }
 
@@ -152,7 +151,7 @@ impl Args {
     ) -> anyhow::Result<Vec<HandoffStatus>> {
         let mut is_new = true;
         self.list(client, None, |count, status| {
-            is_new &= seen.is_some_and(|seen| !seen.contains_key(&tasks::handoff(status).id));
+            is_new &= seen.is_some_and(|seen| !seen.contains_key(&status.handoff().id));
             is_new || count < WATCHED
         })
         .await
@@ -175,8 +174,8 @@ impl Args {
         });
         let mut statuses = Vec::new();
         while let Some(status) = history.next().await? {
-            let (handoff, sent) = (tasks::handoff(&status), status.accepted_at);
-            if handoff.sender == handoff.recipient && handoff.summary.starts_with(PROBE) {
+            let (handoff, sent) = (status.handoff(), status.accepted_at);
+            if doctor::is_probe(handoff) {
                 continue;
             }
             let sent = sent.and_then(|sent| SystemTime::try_from(sent).ok());

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use xfer_client::{Client, Inbox};
 use xfer_proto::{
     HandoffId, stamp,
-    v1::{ConsumerOptions, Handoff, ReceiveRequest, State},
+    v1::{ConsumerOptions, Handoff, HandoffStatus, ReceiveRequest, State},
 };
 
 use crate::{
@@ -68,7 +68,7 @@ async fn show(
     ending: &Ending,
     is_one_of_several: bool,
 ) -> anyhow::Result<()> {
-    let answer = ending.answer.as_ref().map(tasks::handoff);
+    let answer = ending.answer.as_ref().map(HandoffStatus::handoff);
     let document = answer.map(|answer| stamp::strip(&answer.document));
     if context.json {
         [&ending.task].into_iter().chain(&ending.answer).try_for_each(output::json)?;

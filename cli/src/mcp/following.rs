@@ -7,7 +7,7 @@ use rmcp::model::RequestId;
 use tokio::time::Instant;
 use xfer_proto::{
     HandoffId,
-    v1::{Handoff, ListHandoffsRequest},
+    v1::{Handoff, HandoffStatus, ListHandoffsRequest},
 };
 
 use super::{
@@ -28,7 +28,7 @@ impl Server {
     pub(super) async fn status(&self, params: params::Id) -> Texts {
         let client = self.client().await?;
         let status = tasks::find(&client, params.id.parse()?).await?;
-        let replies = client.replies(tasks::handoff(&status).id.parse()?).await?;
+        let replies = client.replies(status.handoff().id.parse()?).await?;
         Ok(vec![views::status(&status, &replies).plain()?])
     }
 
@@ -75,7 +75,7 @@ impl Server {
         let (mut texts, mut shown) = (Vec::new(), Vec::new());
         for ending in &endings {
             texts.push(format!("## {}", ending.headline()));
-            let Some(answer) = ending.answer.as_ref().map(tasks::handoff) else { continue };
+            let Some(answer) = ending.answer.as_ref().map(HandoffStatus::handoff) else { continue };
             texts.push(introduction(answer));
             texts.extend(page(&answer.document, 0, RESULT_BYTES / endings.len())?);
             if answer.recipient == *caller.name {

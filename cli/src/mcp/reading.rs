@@ -12,7 +12,7 @@ use super::{
     params,
     server::{RESULT_BYTES, Server, Texts, deadline},
 };
-use crate::{changes, context::handler_parent, tasks};
+use crate::{changes, context::handler_parent};
 
 impl Server {
     pub(super) async fn receive(
@@ -63,8 +63,7 @@ impl Server {
     pub(super) async fn attachments(&self, caller: &Caller, params: params::Id) -> Texts {
         let inbox = self.inbox(caller).await?;
         let status = inbox.client().status(params.id.parse()?).await?;
-        let paths =
-            inbox.client().save_attachments(tasks::handoff(&status), inbox.doc_dir()).await?;
+        let paths = inbox.client().save_attachments(status.handoff(), inbox.doc_dir()).await?;
         ensure!(!paths.is_empty(), "{} has no attachments", params.id);
         let lines: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
         Ok(vec![lines.join("\n")])

@@ -94,7 +94,7 @@ impl Server {
 
     async fn answer(&self, caller: &Caller, params: params::Reply) -> anyhow::Result<Handoff> {
         let status = self.client().await?.status(params.id.parse()?).await?;
-        let parent = tasks::handoff(&status);
+        let parent = status.handoff();
         let Handoff { id, recipient, .. } = parent;
         ensure!(*recipient == *caller.name, "{id} was sent to {recipient}, not to you");
         // An answer sends nobody anywhere, so it can do without a stamp.

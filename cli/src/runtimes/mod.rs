@@ -8,6 +8,7 @@ pub(crate) mod gemini;
 pub(crate) mod pi;
 pub(crate) mod process;
 
+use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::{
@@ -30,7 +31,7 @@ pub(crate) const APPROVED_TOOLS: [&str; 10] = [
     "agents",
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Runtime {
     Claude,
@@ -40,6 +41,20 @@ pub(crate) enum Runtime {
 }
 
 impl Runtime {
+    pub(crate) fn all() -> impl Iterator<Item = Self> {
+        Self::value_variants().iter().copied()
+    }
+
+    /// Also the name of its program.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Claude => "claude",
+            Self::Codex => "codex",
+            Self::Gemini => "gemini",
+            Self::Pi => "pi",
+        }
+    }
+
     /// For a hook whose settings do not say. Any other runtime is taken to be like Codex.
     pub(crate) fn guess(input: &Input) -> Self {
         let is_set = |variable| std::env::var_os(variable).is_some();

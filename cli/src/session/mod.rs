@@ -8,7 +8,6 @@ pub(crate) mod link;
 use std::path::PathBuf;
 
 use anyhow::ensure;
-use clap::ValueEnum;
 use svc_base::Home;
 use xfer_proto::{HandoffId, Name};
 
@@ -40,7 +39,7 @@ impl Session {
     /// The session whose shell runs this process. One runtime may have started another, which then
     /// inherits its variables, so the youngest wins.
     pub(crate) fn of_shell(home: &Home) -> Option<Self> {
-        let found = Runtime::value_variants().iter().filter_map(|&runtime| {
+        let found = Runtime::all().filter_map(|runtime| {
             let session = Self::find(home, runtime.dialect().anchors_in_shell())?;
             let is_subagent = runtime == Runtime::Codex && codex::events::is_subagents_shell();
             Some(session.for_subagent(is_subagent))
@@ -50,8 +49,7 @@ impl Session {
 
     /// The last name of this shell's session, for when a sandbox keeps its keeper out of reach.
     pub(crate) fn remembered_name(home: &Home, given: Option<Name>) -> Option<Name> {
-        let runtimes = Runtime::value_variants().iter();
-        runtimes.flat_map(|runtime| runtime.dialect().anchors_in_shell()).find_map(|anchor| {
+        Runtime::all().flat_map(|runtime| runtime.dialect().anchors_in_shell()).find_map(|anchor| {
             let Anchor::Id(id) = anchor else { return None };
             Record::load(home, &id)?.name_under(given)
         })

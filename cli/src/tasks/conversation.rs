@@ -7,8 +7,6 @@ use xfer_proto::{
     v1::{HandoffStatus, ListHandoffsRequest},
 };
 
-use super::handoff;
-
 /// How many ids an ambiguous part is answered with.
 const CANDIDATES: u32 = 5;
 /// Each one costs a call.
@@ -23,7 +21,7 @@ pub(crate) async fn find(client: &Client, part: HandoffId) -> anyhow::Result<Han
     let filter = ListHandoffsRequest { id_part: part.to_string(), ..Default::default() };
     let mut found = client.history(filter, CANDIDATES).await?;
     if found.len() > 1 {
-        let ids: Vec<_> = found.iter().map(|status| &*handoff(status).id).collect();
+        let ids: Vec<_> = found.iter().map(|status| &*status.handoff().id).collect();
         bail!("{part} fits several handoffs, such as {}; give more of the id", ids.join(", "));
     }
     Ok(found.pop().ok_or(not_found)?)
@@ -36,7 +34,7 @@ pub(crate) async fn conversation(
 ) -> anyhow::Result<Vec<HandoffStatus>> {
     let mut found = vec![status.clone()];
     while found.len() < CONVERSATION_HANDOFFS
-        && let Ok(parent) = handoff(&found[0]).reply_to.parse()
+        && let Ok(parent) = found[0].handoff().reply_to.parse()
     {
         match client.status(parent).await {
             Err(error) if error.code() == Some(Code::NotFound) => break,
@@ -45,9 +43,9 @@ pub(crate) async fn conversation(
     }
     let mut followed = 0;
     while followed < found.len() && found.len() < CONVERSATION_HANDOFFS {
-        let replies = client.replies(handoff(&found[followed]).id.parse()?).await?;
+        let replies = client.replies(found[followed].handoff().id.parse()?).await?;
         for reply in replies.into_iter().rev() {
-            if found.iter().all(|known| handoff(known).id != handoff(&reply).id) {
+            if found.iter().all(|known| known.handoff().id != reply.handoff().id) {
                 found.push(reply);
             }
         }

@@ -9,8 +9,6 @@ use xfer_proto::{
     v1::{Handoff, HandoffStatus, Kind, Outcome, State},
 };
 
-use super::handoff;
-
 pub(crate) struct Wait {
     client: Client,
     open: Vec<HandoffId>,
@@ -61,7 +59,7 @@ impl Wait {
             let answer = answer(&self.client, &task).await?;
             progress.ended.push(Ending { task, answer });
         }
-        self.open.retain(|id| open.iter().any(|status| handoff(status).id == **id));
+        self.open.retain(|id| open.iter().any(|status| status.handoff().id == **id));
         self.statuses = open;
         if found.arrivals != std::mem::replace(&mut self.arrivals, found.arrivals) {
             progress.hints = self.hints().await?;
@@ -71,9 +69,13 @@ impl Wait {
 
     async fn hints(&mut self) -> anyhow::Result<Vec<String>> {
         let Some(status) = self.statuses.first() else { return Ok(Vec::new()) };
-        let me = handoff(status).sender.parse()?;
+        let me = status.handoff().sender.parse()?;
         let tasks = self.client.open_tasks(me).await?;
-        let unseen = tasks.iter().rev().filter(|task| task.state() == State::Queued).map(handoff);
+        let unseen = tasks
+            .iter()
+            .rev()
+            .filter(|task| task.state() == State::Queued)
+            .map(HandoffStatus::handoff);
         Ok(unseen
             .filter(|task| task.recipient == *me && self.mentioned.insert(task.id.clone()))
             .map(|Handoff { id, sender, .. }| {
@@ -85,7 +87,7 @@ impl Wait {
     /// Names the tasks that have not ended, such as `t1 is still working (bob)`.
     pub(crate) fn still_open(&self) -> String {
         let each = self.statuses.iter().map(|status| {
-            let Handoff { id, recipient, .. } = handoff(status);
+            let Handoff { id, recipient, .. } = status.handoff();
             format!("{id} is still {} ({recipient})", status.outcome().word())
         });
         each.collect::<Vec<_>>().join(", ")
@@ -94,13 +96,13 @@ impl Wait {
 
 /// The first answer that was not cancelled.
 async fn answer(client: &Client, task: &HandoffStatus) -> anyhow::Result<Option<HandoffStatus>> {
-    let Handoff { id, sender, .. } = handoff(task);
+    let Handoff { id, sender, .. } = task.handoff();
     let replies = client.replies(id.parse()?).await?;
     let first = replies
         .iter()
         .rev()
         .filter(|reply| reply.state() != State::Cancelled)
-        .map(handoff)
+        .map(HandoffStatus::handoff)
         .find(|reply| reply.kind() == Kind::Notification && reply.recipient == *sender);
     let Some(first) = first else { return Ok(None) };
     Ok(Some(client.status_with_document(first.id.parse()?).await?))
@@ -114,7 +116,7 @@ impl Ending {
     /// How it ended, such as `t1 (bob) failed: it expired`.
     pub(crate) fn headline(&self) -> String {
         let (Handoff { id, recipient, .. }, reason) =
-            (handoff(&self.task), &self.task.reject_reason);
+            (self.task.handoff(), &self.task.reject_reason);
         let how = match (self.task.outcome(), self.task.state()) {
             (Outcome::Done, _) if self.answer.is_none() => "is done, with no answer".to_owned(),
             (Outcome::Done, _) => "is done".to_owned(),

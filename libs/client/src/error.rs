@@ -119,16 +119,14 @@ impl CallError {
         }) || self.mentions("frame with invalid size")
     }
 
-    fn causes(&self) -> impl Iterator<Item = &(dyn StdError + 'static)> {
-        std::iter::successors(self.status.source(), |&cause| cause.source())
-    }
-
     fn has_io_error(&self, test: impl Fn(io::ErrorKind) -> bool) -> bool {
-        self.causes().filter_map(|cause| cause.downcast_ref::<io::Error>()).any(|e| test(e.kind()))
+        dial::causes(&self.status)
+            .filter_map(|cause| cause.downcast_ref::<io::Error>())
+            .any(|e| test(e.kind()))
     }
 
     fn mentions(&self, words: &str) -> bool {
-        self.causes().any(|cause| cause.to_string().contains(words))
+        dial::causes(&self.status).any(|cause| cause.to_string().contains(words))
     }
 
     fn next_step(&self) -> Option<&'static str> {

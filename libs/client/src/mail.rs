@@ -1,6 +1,6 @@
 //! What happens to an envelope before it is shown: its files are saved where its text says.
 
-use std::{path::Path, sync::LazyLock};
+use std::path::Path;
 
 use svc_base::home;
 use tonic::Code;
@@ -23,8 +23,7 @@ pub struct Mail {
 
 impl Mail {
     pub fn handoff(&self) -> &Handoff {
-        static NONE: LazyLock<Handoff> = LazyLock::new(Handoff::default);
-        self.envelope.handoff.as_ref().unwrap_or(&NONE)
+        self.envelope.handoff()
     }
 
     pub(crate) fn new(envelope: Envelope) -> Result<Self> {

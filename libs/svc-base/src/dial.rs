@@ -115,6 +115,7 @@ pub fn nothing_listens(status: &Status) -> bool {
         .any(|cause| matches!(cause.kind(), ConnectionRefused | NotFound))
 }
 
-fn causes(status: &Status) -> impl Iterator<Item = &(dyn Error + 'static)> {
+/// The errors behind `status`, outermost first.
+pub fn causes(status: &Status) -> impl Iterator<Item = &(dyn Error + 'static)> {
     std::iter::successors(status.source(), |&cause| cause.source())
 }

@@ -5,18 +5,15 @@ use svc_base::{Burst, Inbound};
 use tokio::sync::mpsc;
 use tonic::{Request, Response, Status, Streaming};
 use xfer_proto::{
-    Invalid, Name,
+    Name,
     v1::{
-        Handoff, Receipt, Refusal, TransferRequest, TransferResponse, UploadRequest,
+        Receipt, Refusal, TransferRequest, TransferResponse, UploadRequest,
         transfer_service_server::TransferService,
     },
 };
 
 use super::{Handlers, access::Caller, attachments, requests};
-use crate::{
-    engine::SendOrder,
-    mailbox::{Error, Incoming},
-};
+use crate::{engine::SendOrder, mailbox::Error};
 
 /// Bursts that one caller may have unanswered or unread before its requests stop being read.
 const BURSTS: usize = 256;
@@ -83,8 +80,12 @@ impl Handlers {
             let (mut requests, mut valid) = (Vec::new(), Vec::new());
             // The handoffs before one that cannot be decoded are still answered.
             let decoded = messages.into_iter().try_for_each(|message| {
-                let handoff = Burst::decode::<TransferRequest>(message)?.handoff;
-                let (id, checked) = check_plain(caller, handoff.unwrap_or_default());
+                let handoff =
+                    Burst::decode::<TransferRequest>(message)?.handoff.unwrap_or_default();
+                let (id, checked) = match handoff.check_no_attachments() {
+                    Ok(()) => requests::incoming(caller, handoff),
+                    Err(invalid) => (handoff.id, Err(invalid.into())),
+                };
                 requests
                     .push((id, checked.map(|incoming| valid.push_mut(incoming).route.recipient)));
                 Ok::<_, Status>(())
@@ -107,11 +108,4 @@ impl Handlers {
         }
         Ok(answers)
     }
-}
-
-fn check_plain(caller: &Caller, handoff: Handoff) -> (String, Result<Incoming, Refusal>) {
-    if !handoff.attachments.is_empty() {
-        return (handoff.id, Err(Invalid::new("attachments", "must be sent with Upload").into()));
-    }
-    requests::incoming(caller, handoff)
 }

@@ -68,7 +68,7 @@ impl<'a> Clause<'a> {
             let param = clause.bind(Text(name));
             clause.terms.push(format!("(sender = {param} OR recipient = {param})"));
         }
-        if filter.scope.patterns().contains(&Pattern::Everyone) {
+        if filter.scope.is_everyone() {
             return clause;
         }
         let mut covered = Vec::new();

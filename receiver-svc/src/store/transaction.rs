@@ -12,7 +12,9 @@ use super::{
     cache::{self, Cache},
     open_tasks::{self, Side},
     replicas,
-    rows::{self, AGENT, CHUNK, FINISHED, MAILBOX, RECORD, SPAN, UNFINISHED, UPLOAD, WORKING},
+    rows::{
+        self, ACCOUNT, AGENT, CHUNK, FINISHED, MAILBOX, RECORD, SPAN, UNFINISHED, UPLOAD, WORKING,
+    },
     session::{
         Bulk, Columns, Result, Session,
         Value::{self, Bytes, Int, Text},
@@ -33,7 +35,7 @@ statements! {
     RECORDS_BY_SEQ = Bulk::by_key(&format!("SELECT {RECORD} FROM handoffs"), "seq");
     REPLIES = Bulk::by_key(&format!("SELECT {RECORD} FROM handoffs"), "reply_to")
         .followed_by("AND reply_to <> '' ORDER BY seq");
-    USAGES = Bulk::by_key("SELECT id, bytes, mailboxes FROM accounts", "id");
+    USAGES = Bulk::by_key(&format!("SELECT {ACCOUNT} FROM accounts"), "id");
     CONTENTS = Bulk::by_key(rows::SELECT_CONTENT, "seq");
     HEADERS = Bulk::by_key("SELECT seq, header FROM handoffs", "seq");
     DELETE_DOCUMENTS = Bulk::by_key("DELETE FROM documents", "seq");

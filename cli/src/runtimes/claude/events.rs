@@ -1,9 +1,10 @@
 //! Claude Code's hook events, and what it says of itself.
 
-use std::{env, fs, path::PathBuf, time::Duration};
+use std::{env, fs, time::Duration};
 
 use serde_json::{Value, json};
 
+use super::settings;
 use crate::runtimes::{
     dialect::{self, Anchor, Dialect, Waking},
     event::{Event, Input, Kind},
@@ -86,8 +87,6 @@ fn process_id() -> Option<u32> {
 }
 
 fn status(process: u32) -> Option<String> {
-    let given = env::var_os("CLAUDE_CONFIG_DIR").filter(|dir| !dir.is_empty());
-    let folder = given.map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".claude")))?;
-    let file = fs::read(folder.join(format!("sessions/{process}.json"))).ok()?;
+    let file = fs::read(settings::folder().ok()?.join(format!("sessions/{process}.json"))).ok()?;
     Some(serde_json::from_slice::<Value>(&file).ok()?["status"].as_str()?.to_owned())
 }
