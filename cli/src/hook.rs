@@ -1,5 +1,5 @@
-//! `xfer hook`: passes an event of Claude Code, Codex or Gemini CLI to the session's keeper, and
-//! prints the mail that it gives.
+//! `xfer hook`: passes an event of an agent runtime to the session's keeper, and prints the mail
+//! that it gives.
 //!
 //! Whatever goes wrong, it exits 0 and the agent carries on.
 
@@ -17,7 +17,7 @@ use crate::{
     output,
     runtimes::{Anchor, Event, Input, Kind, Runtime, WAKE_UP, process::Process},
     session::{
-        files::{self, Record},
+        files::{self, SavedSession},
         link::{self, Answer, Link, Request},
     },
 };
@@ -156,14 +156,14 @@ impl<'a> Call<'a> {
             dir,
             is_one_shot: self.runtime.dialect().is_one_shot(&self.input, &self.process),
             is_bare: self.is_bare,
-            is_name_anothers: self.is_name_anothers()?,
+            is_name_for_another: self.is_name_for_another()?,
             ends_when_idle: lifeline.is_none(),
         })
     }
 
     /// Whether `XFER_NAME` was set for another session. With the settings of xfer 0.1.0 it may be
     /// the only way to have a name, so it counts.
-    fn is_name_anothers(&self) -> io::Result<bool> {
+    fn is_name_for_another(&self) -> io::Result<bool> {
         let is_inherited = self.runtime.dialect().shares_environment()
             && !self.is_bare
             && env::var_os("XFER_NAME").is_some_and(|name| !name.is_empty());
@@ -175,9 +175,9 @@ impl<'a> Call<'a> {
 
     /// A fork into another directory is the same agent, and needs the name that it had.
     fn end_predecessor(&self, dir: &std::path::Path) -> Option<String> {
-        let is_new = Record::load(self.home, self.input.session_id.as_ref()?).is_none();
+        let is_new = SavedSession::load(self.home, self.input.session_id.as_ref()?).is_none();
         let id = self.runtime.dialect().forked_from(&self.input).filter(|_| is_new)?;
-        Record::load(self.home, &id).filter(|record| record.dir != dir)?;
+        SavedSession::load(self.home, &id).filter(|saved| saved.dir != dir)?;
         end(self.home, &Anchor::Id(id.clone()));
         Some(id)
     }

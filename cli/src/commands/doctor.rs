@@ -15,7 +15,7 @@ use crate::{
     context::Context,
     output::{self, BAD, Cell, GOOD, Table},
     runtimes::Runtime,
-    settings::Record,
+    settings::SetupRecord,
 };
 
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -105,7 +105,7 @@ impl Doctor<'_> {
 
     /// A runtime that was never set up is no fault.
     fn examine_runtimes(&mut self) -> anyhow::Result<()> {
-        let (record, mut outcome) = (Record::load(&self.context.home)?, Ok(()));
+        let (record, mut outcome) = (SetupRecord::load(&self.context.home)?, Ok(()));
         for runtime in Runtime::all() {
             let name = runtime.name();
             if record.runtimes.contains_key(name) {

@@ -12,7 +12,7 @@ use xfer_proto::{
 use super::recv::{self, Options};
 use crate::{
     context::{Context, Me},
-    handler::{self, Handler, Queue, Seat},
+    handler::{self, Handler, InstanceFile, Queue},
     here::Here,
     output,
 };
@@ -20,7 +20,7 @@ use crate::{
 /// How soon a new branch or worktree is offered to senders.
 const REFRESH: Duration = Duration::from_secs(2);
 /// How long a listener that is stopping waits for the receiver.
-const FAREWELL: Duration = Duration::from_secs(3);
+const STOP_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -52,10 +52,10 @@ pub(super) async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
     } else {
         output::ensure_stdout()?;
     }
-    let seat = (has_handler && !shared)
-        .then(|| Seat::take(&context.home, &inbox, options.take_over))
+    let instance_file = (has_handler && !shared)
+        .then(|| InstanceFile::open(&context.home, &inbox, options.take_over))
         .flatten();
-    if let Some(instance_id) = seat.as_ref().and_then(Seat::instance_id) {
+    if let Some(instance_id) = instance_file.as_ref().and_then(InstanceFile::instance_id) {
         inbox = inbox.with_instance(instance_id);
     }
     let keep_leases = shared || (has_handler && !options.no_ack);
@@ -84,7 +84,7 @@ pub(super) async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
             here: listener.here.clone(),
             search: listener.options.search.clone(),
             xfer: std::env::current_exe()?,
-            lock: seat.as_ref().map(Seat::handler_lock),
+            lock: instance_file.as_ref().map(InstanceFile::handler_lock),
             json: context.json,
             acks: !listener.options.no_ack,
         };
@@ -93,12 +93,12 @@ pub(super) async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
         listener.print_until(&stop, &inbox, context.json).await
     };
     drop(listener);
-    let parting = inbox.through(&inbox.client().without_retries().with_timeout(FAREWELL));
+    let leaving = inbox.through(&inbox.client().without_retries().with_timeout(STOP_TIMEOUT));
     if keep_leases
-        && parting.leave().await.is_ok()
-        && let Some(seat) = seat
+        && leaving.leave().await.is_ok()
+        && let Some(instance_file) = instance_file
     {
-        seat.vacate();
+        instance_file.clear();
     }
     outcome
 }
@@ -165,7 +165,7 @@ impl Listener {
             () = output::reader_gone() => Ok(()),
         };
         // If this fails, they come again, marked as repeats.
-        drop(tokio::time::timeout(FAREWELL, inbox.ack(&shown)).await);
+        drop(tokio::time::timeout(STOP_TIMEOUT, inbox.ack(&shown)).await);
         outcome
     }
 

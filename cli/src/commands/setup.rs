@@ -10,7 +10,7 @@ use crate::{
     on_demand,
     output::{self, BAD, Cell, GOOD, PENDING, Table},
     runtimes::Runtime,
-    settings::{Plan, Record, Request, text_of, user_home},
+    settings::{Plan, Request, SetupRecord, text_of, user_home},
     setup,
 };
 
@@ -37,7 +37,7 @@ fn existing_dir(dir: &str) -> anyhow::Result<String> {
 }
 
 pub(super) async fn run(context: &Context, mut args: Args) -> anyhow::Result<()> {
-    let before = Record::load(&context.home)?;
+    let before = SetupRecord::load(&context.home)?;
     let runtimes: Vec<_> = Runtime::all()
         .filter(|runtime| match &args.runtimes[..] {
             [] => runtime.is_installed() || before.runtimes.contains_key(runtime.name()),
@@ -89,7 +89,7 @@ pub(super) async fn run(context: &Context, mut args: Args) -> anyhow::Result<()>
 fn set_up(
     runtime: Runtime,
     request: &Request,
-    record: &mut Record,
+    record: &mut SetupRecord,
     dry_run: bool,
 ) -> anyhow::Result<Plan> {
     let plan = runtime.plan(request)?;

@@ -2,10 +2,10 @@
 
 mod answer;
 mod args;
-mod family;
+mod instance_file;
+mod process_tree;
 mod queue;
 mod run;
-mod seat;
 pub(crate) mod supervisor;
 
-pub(crate) use self::{args::Args, queue::Queue, run::Handler, seat::Seat};
+pub(crate) use self::{args::Args, instance_file::InstanceFile, queue::Queue, run::Handler};

@@ -28,7 +28,7 @@ use tokio::{
 };
 use xfer_proto::{limits, text};
 
-use super::family;
+use super::process_tree;
 use crate::output;
 
 /// From SIGTERM to SIGKILL.
@@ -85,7 +85,7 @@ pub(super) async fn start(mut xfer: Command, order: &Order, stop: &Drain) -> io:
         return Ok(serde_json::from_str(&report)?);
     }
     if let Some(supervisor) = supervisor {
-        family::end(supervisor, GRACE).await?;
+        process_tree::end(supervisor, GRACE).await?;
     }
     Ok(Report { end: End::Failed("the loss of its supervisor".into()), last_words: String::new() })
 }
@@ -98,7 +98,7 @@ pub(crate) async fn run() -> anyhow::Result<()> {
     let mut lines = BufReader::new(reader).lines();
     let Some(order) = lines.next_line().await? else { return Ok(()) };
     let order: Order = serde_json::from_str(&order)?;
-    family::found()?;
+    process_tree::become_root()?;
     let told = stop.clone();
     tokio::spawn(async move {
         drop(lines.next_line().await);
@@ -144,7 +144,7 @@ async fn supervise(order: Order, stderr: io::PipeWriter, stop: &Drain) -> io::Re
         }
     };
     if !matches!(end, End::Succeeded) {
-        family::end(std::process::id(), GRACE).await?;
+        process_tree::end(std::process::id(), GRACE).await?;
     }
     lock.as_ref().map(File::unlock).transpose()?;
     Ok(end)
@@ -160,7 +160,7 @@ async fn run_shell(order: Order, stderr: io::PipeWriter) -> io::Result<ExitStatu
         // A handler is free not to read its input.
         spawn_blocking(move || stdin.write_all(order.input.as_bytes()));
     }
-    spawn_blocking(move || family::wait_for(&shell)).await?
+    spawn_blocking(move || process_tree::wait_for(&shell)).await?
 }
 
 /// None if `stop` came first.

@@ -30,7 +30,7 @@ use gix::{
 /// Below this many files, starting more threads costs more than it saves.
 const FILES_FOR_THREADS: usize = 2000;
 
-/// `head` is none before the first commit. Returns none where it cannot be told. The search ends
+/// `head` is none before the first commit. Returns none where it cannot be told. The scan ends
 /// when `stop` is set, and sets it at the first change.
 pub(super) fn is_dirty(root: &Path, head: Option<ObjectId>, stop: &AtomicBool) -> Option<bool> {
     let repo = open(root)?;
@@ -46,8 +46,8 @@ pub(super) fn is_dirty(root: &Path, head: Option<ObjectId>, stop: &AtomicBool) -
         thread_limit: (index.entries().len() < FILES_FOR_THREADS).then_some(1),
         ..Options::default()
     };
-    let search = Search { root, stop };
-    let mut verdict = Verdict { search, repo: &repo, is_dirty: is_staged };
+    let scan = Scan { root, stop };
+    let mut verdict = Verdict { scan, repo: &repo, is_dirty: is_staged };
     let (everything, progress): ([&BStr; 0], _) = ([], &mut gix::progress::Discard);
     let finished = repo
         .index_worktree_status(
@@ -55,7 +55,7 @@ pub(super) fn is_dirty(root: &Path, head: Option<ObjectId>, stop: &AtomicBool) -
             everything,
             &mut verdict,
             FastEq,
-            search,
+            scan,
             progress,
             stop,
             options,
@@ -101,19 +101,19 @@ fn has_staged_changes(
 }
 
 #[derive(Clone, Copy)]
-struct Search<'a> {
+struct Scan<'a> {
     root: &'a Path,
     stop: &'a AtomicBool,
 }
 
-impl Search<'_> {
+impl Scan<'_> {
     fn path(self, relative: &BStr) -> PathBuf {
         self.root.join(OsStr::from_bytes(relative))
     }
 }
 
 /// gix's own would open a submodule with its filters on.
-impl SubmoduleStatus for Search<'_> {
+impl SubmoduleStatus for Scan<'_> {
     type Output = Option<bool>;
 
     fn status(&mut self, entry: &index::Entry, path: &BStr) -> gix::Result<Option<Option<bool>>> {
@@ -127,7 +127,7 @@ impl SubmoduleStatus for Search<'_> {
 }
 
 struct Verdict<'a> {
-    search: Search<'a>,
+    scan: Scan<'a>,
     repo: &'a Repository,
     is_dirty: Option<bool>,
 }
@@ -139,7 +139,7 @@ impl Verdict<'_> {
         let size = u64::from(entry.stat.size);
         size > 0
             && self.repo.find_header(entry.id).is_ok_and(|blob| blob.size() != size)
-            && self.search.path(path).symlink_metadata().is_ok_and(|file| file.len() == size)
+            && self.scan.path(path).symlink_metadata().is_ok_and(|file| file.len() == size)
     }
 }
 
@@ -158,7 +158,7 @@ impl<'a> VisitEntry<'a> for Verdict<'_> {
             _ => Some(found.summary().is_some()),
         };
         if is_change == Some(true) {
-            self.search.stop.store(true, Ordering::Relaxed);
+            self.scan.stop.store(true, Ordering::Relaxed);
         }
         if self.is_dirty != Some(true) && is_change != Some(false) {
             self.is_dirty = is_change;

@@ -4,11 +4,11 @@ use std::{io, path::Path, sync::Arc};
 
 use xfer_proto::Name;
 
-use super::naming::Wish;
+use super::naming::NameWish;
 use crate::{
     context::{Context, handler_parent},
     here::Here,
-    session::files::Record,
+    session::files::SavedSession,
 };
 
 pub(super) struct Identity {
@@ -46,22 +46,25 @@ impl Identity {
 
     /// The name that the conversation `id` had before.
     pub(super) fn former(&self, id: Option<&str>) -> Option<Name> {
-        Record::load(&self.context.home, id?)?.name_under(self.given)
+        SavedSession::load(&self.context.home, id?)?.name_under(self.given)
     }
 
     /// `continues` is the conversation whose name it takes up, if it has none of its own.
-    pub(super) fn wish(&mut self, is_one_shot: bool, continues: Option<&str>) -> Wish {
+    pub(super) fn wish(&mut self, is_one_shot: bool, continues: Option<&str>) -> NameWish {
         let former = self.former(self.session_id.as_deref()).or_else(|| self.former(continues));
         let former = former.filter(|_| !is_one_shot);
         (self.name, self.is_held) = (former.unwrap_or(self.first), false);
         let is_given = self.given.is_some();
-        Wish { first: self.first, is_given, former, takes_another: !is_one_shot }
+        NameWish { first: self.first, is_given, former, takes_another: !is_one_shot }
     }
 
     pub(super) fn remember(&self, dir: &Path) -> io::Result<()> {
         let Some(id) = self.session_id.as_ref().filter(|_| self.is_held) else { return Ok(()) };
-        let record =
-            Record { name: self.name.to_string(), given_name: self.inherited(), dir: dir.into() };
-        record.save(&self.context.home, id)
+        let saved = SavedSession {
+            name: self.name.to_string(),
+            given_name: self.inherited(),
+            dir: dir.into(),
+        };
+        saved.save(&self.context.home, id)
     }
 }

@@ -6,9 +6,9 @@
 //! mail that it had not acked comes again.
 
 mod caller;
-mod hub;
 mod identity;
-mod mailbox;
+mod mail_handle;
+mod mail_worker;
 mod naming;
 mod place;
 mod rules;
@@ -92,7 +92,7 @@ pub(crate) async fn run(context: Context, settings: Settings, seed: &str) -> any
             _ = terminate.recv() => keeper.end().await,
             Some(report) = keeper.reports.recv() => keeper.note(report),
             () = Caller::hang_up(&mut keeper.waiter) => keeper.waiter = None,
-            // A caller that fails has only itself to answer to.
+            // One caller's failure must not end the keeper.
             accepted = listener.accept() => drop(keeper.serve(Caller::new(accepted?.0)).await),
             _ = turn_check.tick(), if is_in_turn => keeper.check_turn(TURN_CHECK).await,
         }

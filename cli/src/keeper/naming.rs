@@ -16,7 +16,7 @@ const STEM_BYTES: usize = 61;
 
 /// The names that a session would like.
 #[derive(Clone, Copy)]
-pub(super) struct Wish {
+pub(super) struct NameWish {
     /// The name that it was given, or its checkout's.
     pub(super) first: Name,
     pub(super) is_given: bool,
@@ -27,7 +27,7 @@ pub(super) struct Wish {
 }
 
 /// A name, held for as long as this lives.
-pub(super) struct Hold {
+pub(super) struct HeldName {
     pub(super) inbox: Inbox,
     pub(super) subscription: Subscription,
 }
@@ -42,7 +42,7 @@ pub(super) struct Applicant<'a> {
 
 impl Applicant<'_> {
     /// None for a one-shot whose name is taken.
-    pub(super) async fn claim(&self, wish: Wish) -> anyhow::Result<Option<Hold>> {
+    pub(super) async fn claim(&self, wish: NameWish) -> anyhow::Result<Option<HeldName>> {
         if !wish.takes_another {
             return self.try_name(wish.first, false).await;
         }
@@ -61,7 +61,11 @@ impl Applicant<'_> {
     }
 
     /// None if another holds it, or if it has mail for another project and is not `is_own`.
-    pub(super) async fn try_name(&self, name: Name, is_own: bool) -> anyhow::Result<Option<Hold>> {
+    pub(super) async fn try_name(
+        &self,
+        name: Name,
+        is_own: bool,
+    ) -> anyhow::Result<Option<HeldName>> {
         let inbox = Inbox::new(&self.client, name, self.home.documents())?;
         let inbox = inbox.with_instance(self.instance_id);
         let mut held = self.subscribe(&inbox).await;
@@ -72,7 +76,7 @@ impl Applicant<'_> {
             held = self.subscribe(&inbox).await;
         }
         match held {
-            Ok(subscription) => Ok(Some(Hold { inbox, subscription })),
+            Ok(subscription) => Ok(Some(HeldName { inbox, subscription })),
             Err(e) if matches!(e.code(), Some(Code::AlreadyExists | Code::FailedPrecondition)) => {
                 Ok(None)
             }

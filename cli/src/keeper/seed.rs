@@ -29,7 +29,7 @@ pub(crate) struct Seed {
     /// It has only the hooks of xfer 0.1.0's settings.
     pub(crate) is_bare: bool,
     /// The name in its environment was meant for another session.
-    pub(crate) is_name_anothers: bool,
+    pub(crate) is_name_for_another: bool,
     /// Nothing will tell of its end, so it holds its name only during a turn.
     pub(crate) ends_when_idle: bool,
 }

@@ -13,9 +13,9 @@ use xfer_proto::{HandoffId, v1::Heartbeat};
 
 use super::{
     caller::Caller,
-    hub::{Hub, LOCAL_PATIENCE},
     identity::Identity,
-    mailbox::{Job, Mailbox, Report},
+    mail_handle::{LOCAL_PATIENCE, MailHandle},
+    mail_worker::{Job, MailWorker, Report},
     place::Place,
     rules::Rules,
     seed::{Seed, Settings},
@@ -38,7 +38,7 @@ pub(super) struct Keeper {
     identity: Identity,
     rules: Rules,
     place: Place,
-    hub: Hub,
+    mail: MailHandle,
     news: News,
     needs_reminder: bool,
     pub(super) reports: mpsc::UnboundedReceiver<Report>,
@@ -50,21 +50,21 @@ impl Keeper {
     pub(super) fn new(context: Context, settings: Settings, seed: Seed) -> anyhow::Result<Self> {
         let (context, instance_id) = (Arc::new(context), svc_base::home::random_secret()?);
         let mut news = News::default();
-        let given = context.given_name.filter(|_| !seed.is_name_anothers);
-        if let Some(anothers) = context.given_name.filter(|_| seed.is_name_anothers) {
-            news.for_person.push(words::inherited_name(anothers));
+        let given = context.given_name.filter(|_| !seed.is_name_for_another);
+        if let Some(inherited) = context.given_name.filter(|_| seed.is_name_for_another) {
+            news.for_person.push(words::inherited_name(inherited));
         }
         let here = Here::at(&context.home, Some(&seed.dir))?;
         let (jobs, queue) = mpsc::unbounded_channel();
         let (outbox, reports) = mpsc::unbounded_channel();
         let (instance, dir) = (instance_id.clone(), seed.dir.clone());
         tokio::spawn(
-            Mailbox::new(context.clone(), settings.search, instance, dir, outbox).run(queue),
+            MailWorker::new(context.clone(), settings.search, instance, dir, outbox).run(queue),
         );
         let mut keeper = Self {
             started: SystemTime::now(),
             instance_id,
-            hub: Hub::new(
+            mail: MailHandle::new(
                 jobs,
                 context.client().is_ok_and(|client| client.config().is_local_hub()),
             ),
@@ -89,7 +89,7 @@ impl Keeper {
     fn claim(&mut self) {
         if self.wants_a_name() {
             let wish = self.identity.wish(self.rules.is_one_shot(), self.seed.continues.as_deref());
-            self.hub.order(Job::Claim(wish));
+            self.mail.order(Job::Claim(wish));
         }
     }
 
@@ -103,19 +103,20 @@ impl Keeper {
         match report {
             Report::Named { name, expected } => {
                 (self.identity.name, self.identity.is_held) = (name, true);
-                (self.hub.is_reachable, self.hub.counts, self.hub.ready) = (true, None, Vec::new());
+                (self.mail.is_reachable, self.mail.counts, self.mail.ready) =
+                    (true, None, Vec::new());
                 self.rules.renamed();
                 self.remember();
                 self.news.named(name, expected);
             }
-            Report::Reachable(is_reachable) => self.hub.is_reachable = is_reachable,
-            Report::Counts(counts) => self.hub.counts = Some(counts),
+            Report::Reachable(is_reachable) => self.mail.is_reachable = is_reachable,
+            Report::Counts(counts) => self.mail.counts = Some(counts),
             Report::Fetched(mut mail) => {
                 // A lease that ran out in an outage brings what is still on its way to the model.
                 mail.retain(|mail| !self.rules.awaits_proof(mail.id));
-                self.hub.fetched(mail);
+                self.mail.fetched(mail);
             }
-            Report::Lost(id) => self.hub.ready.retain(|mail| mail.id != id),
+            Report::Lost(id) => self.mail.ready.retain(|mail| mail.id != id),
             Report::Reminder(text) => self.news.for_model.push(text),
             Report::Trouble(text) => self.news.trouble(text),
         }
@@ -123,7 +124,7 @@ impl Keeper {
 
     /// Waits a while for the jobs so far, and takes in their results.
     async fn flush(&mut self, patience: Duration) {
-        self.hub.flush(patience).await;
+        self.mail.flush(patience).await;
         while let Ok(report) = self.reports.try_recv() {
             self.note(report);
         }
@@ -146,18 +147,18 @@ impl Keeper {
             Request::Shown { ids, edit_dir } => {
                 let ids: Vec<_> = ids.iter().filter_map(|id| id.parse().ok()).collect();
                 self.place.sent_to(&edit_dir.unwrap_or_default());
-                self.hub.ready.retain(|mail| !ids.contains(&mail.id));
+                self.mail.ready.retain(|mail| !ids.contains(&mail.id));
                 self.rules.shown_by_tool(&ids);
-                self.hub.order(Job::Keep(ids));
+                self.mail.order(Job::Keep(ids));
             }
             Request::Used(id) => {
                 if let Some(id) = id.parse().ok().filter(|&id| self.rules.used(id)) {
-                    self.hub.ack(vec![id]);
+                    self.mail.ack(vec![id]);
                 }
             }
             Request::Rename(name) => {
                 let (done, renamed) = oneshot::channel();
-                self.hub.order(Job::Rename(name.parse().map_err(io::Error::other)?, done));
+                self.mail.order(Job::Rename(name.parse().map_err(io::Error::other)?, done));
                 tokio::spawn(async move {
                     let renamed = renamed.await.map_err(io::Error::other)?;
                     caller.answer(&renamed.map_err(|error| format!("{error:#}"))).await
@@ -191,7 +192,7 @@ impl Keeper {
             // The call may be that of a subagent, in a worktree of its own.
             Some(cwd) if event.kind == Kind::BeforeTool => self.place.dir = cwd,
             Some(cwd) if self.place.enter(&cwd) => {
-                self.hub.order(Job::Move(self.place.own_dir.clone()))
+                self.mail.order(Job::Move(self.place.own_dir.clone()))
             }
             _ => {}
         }
@@ -214,19 +215,19 @@ impl Keeper {
         if shows_mail {
             self.look_for_mail().await;
         } else if event.kind == Kind::Start {
-            self.flush(self.hub.patience()).await;
+            self.flush(self.mail.patience()).await;
         }
         if event.kind == Kind::Stop && !self.rules.has_wakes_left() {
             self.news.for_person.push(words::OUT_OF_WAKES.to_owned());
         }
 
         // Words alone are no reason to keep an agent from stopping.
-        let tells_model = shows_mail && (event.kind != Kind::Stop || !self.hub.ready.is_empty());
+        let tells_model = shows_mail && (event.kind != Kind::Stop || !self.mail.ready.is_empty());
         let tells_person = shows_mail || matches!(event.kind, Kind::Start | Kind::Stop);
         if !tells_model {
             self.end_if_over(event.kind).await;
         }
-        let mail = if tells_model { &self.hub.ready[..] } else { &[] };
+        let mail = if tells_model { &self.mail.ready[..] } else { &[] };
         let answer = Answer {
             for_model: self.news.text_for_model(mail).filter(|_| tells_model),
             for_person: tells_person.then(|| self.news.take_lines(mail)).flatten(),
@@ -243,8 +244,8 @@ impl Keeper {
     fn apply(&mut self, event: &Event) -> bool {
         let was_one_shot = self.rules.is_one_shot();
         let step = self.rules.on(event, Instant::now());
-        self.hub.ack(step.ack);
-        self.hub.release(step.release);
+        self.mail.ack(step.ack);
+        self.mail.release(step.release);
         let has_become_session = was_one_shot && !self.rules.is_one_shot();
         if has_become_session {
             self.claim();
@@ -255,22 +256,22 @@ impl Keeper {
     }
 
     async fn look_for_mail(&mut self) {
-        let fetches = self.hub.is_worth_asking();
-        if !self.hub.is_reachable || !(fetches || self.needs_reminder) {
+        let fetches = self.mail.is_worth_asking();
+        if !self.mail.is_reachable || !(fetches || self.needs_reminder) {
             return;
         }
         if fetches {
-            self.hub.fetch();
+            self.mail.fetch();
         }
         if std::mem::take(&mut self.needs_reminder) {
-            self.hub.order(Job::Remind);
+            self.mail.order(Job::Remind);
         }
-        self.flush(self.hub.patience()).await;
+        self.flush(self.mail.patience()).await;
     }
 
     fn note_shown(&mut self, kind: Kind) {
         self.news.for_model.clear();
-        let mail = std::mem::take(&mut self.hub.ready);
+        let mail = std::mem::take(&mut self.mail.ready);
         mail.iter().for_each(|mail| self.place.sent_to(mail.envelope.edit_dir.as_ref()));
         let ids: Vec<HandoffId> = mail.iter().map(|mail| mail.id).collect();
         self.rules.shown(&ids, kind, Instant::now());
@@ -299,15 +300,15 @@ impl Keeper {
             Waking::Queue(_) => self.rules.has_had_turn(),
             Waking::Never => false,
         };
-        self.hub.declare(self.rules.activity(has_means));
-        let Some(Heartbeat { available, arrivals, .. }) = self.hub.counts else { return };
+        self.mail.declare(self.rules.activity(has_means));
+        let Some(Heartbeat { available, arrivals, .. }) = self.mail.counts else { return };
         if self.has_ended || !has_means || !self.rules.may_wake(arrivals) {
             return;
         }
         // The mail is fetched first, so that the turn finds it however slow the hub is.
-        if self.hub.ready.is_empty() {
+        if self.mail.ready.is_empty() {
             if available > 0 {
-                self.hub.fetch();
+                self.mail.fetch();
             }
             return;
         }
@@ -330,7 +331,7 @@ impl Keeper {
     async fn end_if_over(&mut self, kind: Kind) {
         let is_idle = matches!(kind, Kind::Stop | Kind::Halt | Kind::Pause);
         if kind == Kind::End || (self.seed.ends_when_idle && is_idle) {
-            self.leave(self.hub.patience()).await;
+            self.leave(self.mail.patience()).await;
         }
     }
 
@@ -343,7 +344,7 @@ impl Keeper {
         if let Some(mut waiter) = self.waiter.take() {
             drop(waiter.answer(&false).await);
         }
-        self.hub.order(Job::Leave);
+        self.mail.order(Job::Leave);
         self.flush(patience).await;
     }
 }

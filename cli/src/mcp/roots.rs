@@ -1,5 +1,5 @@
 //! Asks a client for its roots, in the way that its revision of MCP allows.
-#![expect(deprecated, reason = "for an editor, roots are still the only word of its project")]
+#![expect(deprecated, reason = "for an editor, only roots tell where its project is")]
 
 use std::{path::PathBuf, time::Duration};
 

@@ -15,7 +15,7 @@ use crate::{changes, context::handler_parent, tasks, views};
 
 impl Server {
     pub(super) async fn send(&self, caller: &Caller, params: params::Send) -> Texts {
-        let handoff = self.letter(caller, params).await?;
+        let handoff = self.new_handoff(caller, params).await?;
         self.transfer(caller, handoff, &[]).await
     }
 
@@ -43,7 +43,7 @@ impl Server {
                     kind,
                     id,
                 };
-                self.letter(caller, send).await?
+                self.new_handoff(caller, send).await?
             }
             None => {
                 let id = reply_to.context("give `recipient`, or `reply_to` to answer a handoff")?;
@@ -70,7 +70,7 @@ impl Server {
         Ok(vec![views::cancelled(&params.id, cancelled)])
     }
 
-    async fn letter(&self, caller: &Caller, params: params::Send) -> anyhow::Result<Handoff> {
+    async fn new_handoff(&self, caller: &Caller, params: params::Send) -> anyhow::Result<Handoff> {
         let origin = caller.origin(&self.context.home, params.cwd.as_deref()).await?;
         let reply_to = params.reply_to.or_else(|| Some(handler_parent(caller.name)?.to_string()));
         let edit_target = match params.own_checkout {
@@ -97,7 +97,7 @@ impl Server {
         let parent = status.handoff();
         let Handoff { id, recipient, .. } = parent;
         ensure!(*recipient == *caller.name, "{id} was sent to {recipient}, not to you");
-        // An answer sends nobody anywhere, so it can do without a stamp.
+        // An answer names no directory to edit, so it needs no stamp.
         let origin = caller.origin(&self.context.home, params.cwd.as_deref()).await?;
         Ok(Handoff {
             document: params.document,

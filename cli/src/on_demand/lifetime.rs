@@ -8,7 +8,7 @@ use tokio::{net::UnixListener, time::sleep};
 use xfer_client::{Client, Config};
 
 use super::lock::stop_socket;
-use crate::{settings::Record, share::Sharing};
+use crate::{settings::SetupRecord, share::Sharing};
 
 const UPGRADE_CHECK: Duration = Duration::from_secs(5);
 
@@ -45,7 +45,7 @@ impl Lifetime {
     /// Returns once the program has been replaced, or the record of `xfer setup` has gone.
     async fn upgraded(&self) {
         let program = || {
-            let file = Path::new(&Record::load(&self.home).ok()?.program).metadata().ok()?;
+            let file = Path::new(&SetupRecord::load(&self.home).ok()?.program).metadata().ok()?;
             Some((file.ino(), file.modified().ok()))
         };
         let running = program();

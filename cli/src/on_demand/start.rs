@@ -16,7 +16,7 @@ use super::{
     lock::{POLL, is_listening, try_lock},
     remembered::Remembered,
 };
-use crate::settings::Record;
+use crate::settings::SetupRecord;
 
 /// Returns true once a hub listens, and false at once if `xfer setup` has not been run.
 pub(crate) async fn start(home: Home) -> io::Result<bool> {
@@ -24,7 +24,7 @@ pub(crate) async fn start(home: Home) -> io::Result<bool> {
 }
 
 async fn wait_for_hub(home: &Home) -> anyhow::Result<bool> {
-    let record = Record::load(home)?;
+    let record = SetupRecord::load(home)?;
     if record.runtimes.is_empty() {
         return Ok(false);
     }
@@ -45,7 +45,7 @@ async fn wait_for_hub(home: &Home) -> anyhow::Result<bool> {
     Ok(true)
 }
 
-fn spawn(home: &Home, record: &Record, lock: File) -> anyhow::Result<Child> {
+fn spawn(home: &Home, record: &SetupRecord, lock: File) -> anyhow::Result<Child> {
     let remembered = Remembered::load(home)?;
     let mut hub = Command::new(&record.program);
     hub.args(["up", "--no-tcp", "--on-demand"]);

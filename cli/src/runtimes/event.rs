@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 /// All that a wake-up says. Codex takes it for the user's words, so it must carry no mail.
 pub(crate) const WAKE_UP: &str = "xfer: mail has come for you from another agent.";
 
-/// The hook's input. The three runtimes share these fields, and each leaves some out.
+/// The hook's input. The runtimes share these fields, and each leaves some out.
 #[derive(Default, Deserialize)]
 pub(crate) struct Input {
     pub(crate) hook_event_name: String,

@@ -39,13 +39,13 @@ fn save(file: &Path, value: &impl Serialize) -> io::Result<()> {
 
 /// What a resume of one session needs.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Record {
+pub(crate) struct SavedSession {
     pub(crate) name: String,
     pub(crate) given_name: Option<String>,
     pub(crate) dir: PathBuf,
 }
 
-impl Record {
+impl SavedSession {
     pub(crate) fn load(home: &Home, session_id: &str) -> Option<Self> {
         load(&path(home, session_id, "session"))
     }

@@ -12,7 +12,7 @@ use svc_base::Home;
 use xfer_proto::{HandoffId, Name};
 
 use self::{
-    files::Record,
+    files::SavedSession,
     link::{Link, Profile, Request},
 };
 use crate::runtimes::{Anchor, NOT_FOR_SUBAGENTS, Runtime, codex};
@@ -51,7 +51,7 @@ impl Session {
     pub(crate) fn remembered_name(home: &Home, given: Option<Name>) -> Option<Name> {
         Runtime::all().flat_map(|runtime| runtime.dialect().anchors_in_shell()).find_map(|anchor| {
             let Anchor::Id(id) = anchor else { return None };
-            Record::load(home, &id)?.name_under(given)
+            SavedSession::load(home, &id)?.name_under(given)
         })
     }
 

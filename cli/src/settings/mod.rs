@@ -12,7 +12,7 @@ use std::{
 
 use anyhow::Context;
 
-pub(crate) use self::{file::Change, record::Record};
+pub(crate) use self::{file::Change, record::SetupRecord};
 
 /// What `xfer setup` is asked to do for one runtime.
 pub(crate) struct Request {

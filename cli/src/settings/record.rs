@@ -7,14 +7,14 @@ use serde::{Deserialize, Serialize};
 use svc_base::{Home, home::write_private};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Record {
+pub(crate) struct SetupRecord {
     /// The `xfer` that the runtimes run, and that starts on demand as the hub.
     pub(crate) program: String,
     /// Each runtime that is set up, with the folders that `--allow-dir` added to its settings.
     pub(crate) runtimes: BTreeMap<String, Vec<String>>,
 }
 
-impl Record {
+impl SetupRecord {
     /// Empty before the first `xfer setup`.
     pub(crate) fn load(home: &Home) -> anyhow::Result<Self> {
         let load = || match fs::read(path(home)) {

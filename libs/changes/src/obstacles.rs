@@ -11,8 +11,8 @@ use std::{
 pub(crate) fn find(root: &Path, added: &[PathBuf], deleted: &[PathBuf]) -> Vec<PathBuf> {
     // Files are told apart by inode, since the file system may ignore case.
     let deleted = deleted.iter().filter_map(|path| root.join(path).symlink_metadata().ok());
-    let going = Going(deleted.map(|file| identity(&file)).collect());
-    let mut found: Vec<_> = added.iter().filter_map(|path| going.obstacle(root, path)).collect();
+    let deleted = DeletedFiles(deleted.map(|file| identity(&file)).collect());
+    let mut found: Vec<_> = added.iter().filter_map(|path| deleted.obstacle(root, path)).collect();
     found.dedup();
     found
 }
@@ -21,9 +21,9 @@ fn identity(file: &Metadata) -> (u64, u64) {
     (file.dev(), file.ino())
 }
 
-struct Going(HashSet<(u64, u64)>);
+struct DeletedFiles(HashSet<(u64, u64)>);
 
-impl Going {
+impl DeletedFiles {
     fn obstacle(&self, root: &Path, added: &Path) -> Option<PathBuf> {
         let mut path = PathBuf::new();
         for part in added {

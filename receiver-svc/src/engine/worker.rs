@@ -46,7 +46,7 @@ pub(super) struct Worker {
 
 /// What is left to do once a transaction has committed.
 #[derive(Default)]
-struct Sequel {
+struct FollowUp {
     plans: Vec<Plan>,
     dirty: Vec<Name>,
     postponed: Vec<Name>,
@@ -107,10 +107,10 @@ impl Worker {
             Ok(ran)
         });
         match outcome {
-            Ok((ran, sequel)) => {
+            Ok((ran, follow_up)) => {
                 // First, so that each document is left with one owner and is delivered without a copy.
                 calls.drain(..ran).for_each(|call| call.answer(&Ok(())));
-                self.carry_out(sequel);
+                self.carry_out(follow_up);
             }
             Err(damage @ StoreError::Damaged(_)) => return Err(damage),
             Err(error) => calls.drain(..).for_each(|call| call.answer(&Err(error.clone()))),
@@ -123,8 +123,8 @@ impl Worker {
         &mut self,
         rules: impl FnMut(&mut WorkingSet<'_>) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
-        let (outcome, sequel) = self.transact(&Needs::default(), rules)?;
-        self.carry_out(sequel);
+        let (outcome, follow_up) = self.transact(&Needs::default(), rules)?;
+        self.carry_out(follow_up);
         Ok(outcome)
     }
 
@@ -132,7 +132,7 @@ impl Worker {
         &mut self,
         needs: &Needs,
         mut rules: impl FnMut(&mut WorkingSet<'_>) -> Result<T, StoreError>,
-    ) -> Result<(T, Sequel), StoreError> {
+    ) -> Result<(T, FollowUp), StoreError> {
         let (began, replica, started) =
             (Instant::now(), self.writer.replica(), self.writer.started());
         let (mut attempts, mut is_disk_full, mut locked) = (1..ATTEMPTS, false, Vec::new());
@@ -146,9 +146,9 @@ impl Worker {
                 }
                 set.load(needs)?;
                 let outcome = rules(&mut set)?;
-                let sequel = deliver(&self.streams, &mut set, self.shared.queued_bytes.room())?;
-                locked = sequel.seen.iter().map(|&(name, ..)| name).collect();
-                Ok((set.into_changes(), (outcome, sequel)))
+                let follow_up = deliver(&self.streams, &mut set, self.shared.queued_bytes.room())?;
+                locked = follow_up.seen.iter().map(|&(name, ..)| name).collect();
+                Ok((set.into_changes(), (outcome, follow_up)))
             });
             match outcome {
                 Err(StoreError::Contended) if attempts.next().is_some() => {}
@@ -157,12 +157,12 @@ impl Worker {
             }
         };
         self.report(outcome.as_ref().map(drop));
-        let (changes, (outcome, sequel)) = outcome.inspect_err(|error| {
+        let (changes, (outcome, follow_up)) = outcome.inspect_err(|error| {
             locked.extend(&needs.names);
             self.restart_streams(locked, error);
         })?;
-        self.note_commit(&changes, &sequel, began);
-        Ok((outcome, sequel))
+        self.note_commit(&changes, &follow_up, began);
+        Ok((outcome, follow_up))
     }
 
     /// The commit may have gone through, and leased mail that was never pushed.
@@ -175,8 +175,8 @@ impl Worker {
         self.postponed.extend(names);
     }
 
-    fn note_commit(&mut self, changes: &Changes, sequel: &Sequel, began: Instant) {
-        for &(name, _, lapse) in &sequel.seen {
+    fn note_commit(&mut self, changes: &Changes, follow_up: &FollowUp, began: Instant) {
+        for &(name, _, lapse) in &follow_up.seen {
             match lapse {
                 Some(at) => self.lapses.insert(name, at),
                 None => self.lapses.remove(&name),
@@ -184,7 +184,7 @@ impl Worker {
         }
         if self.writer.is_shared() {
             // A change by another replica that shows up here first must still reach the watchers.
-            let seen = sequel.seen.iter().map(|&(name, revision, _)| (name, revision));
+            let seen = follow_up.seen.iter().map(|&(name, revision, _)| (name, revision));
             let moved = seen.filter(|&(name, now)| {
                 self.revisions.insert(name, now).is_some_and(|was| was != now)
             });
@@ -201,10 +201,11 @@ impl Worker {
         }
     }
 
-    fn carry_out(&mut self, sequel: Sequel) {
-        self.dirty.extend(sequel.plans.into_iter().filter_map(|plan| self.streams.carry_out(plan)));
-        self.dirty.extend(sequel.dirty);
-        self.postponed.extend(sequel.postponed);
+    fn carry_out(&mut self, follow_up: FollowUp) {
+        self.dirty
+            .extend(follow_up.plans.into_iter().filter_map(|plan| self.streams.carry_out(plan)));
+        self.dirty.extend(follow_up.dirty);
+        self.postponed.extend(follow_up.postponed);
         self.shared.metrics.subscribers.set(self.streams.count() as i64);
     }
 
@@ -233,26 +234,26 @@ fn deliver(
     streams: &Streams,
     set: &mut WorkingSet<'_>,
     queue_room: u64,
-) -> Result<Sequel, StoreError> {
-    let (mut sequel, started) = (Sequel::default(), Instant::now());
+) -> Result<FollowUp, StoreError> {
+    let (mut follow_up, started) = (FollowUp::default(), Instant::now());
     let mut room = queue_room.min(ROUND_BYTES);
     for name in set.locked_names().into_iter().filter(|&name| streams.has(name)) {
         if started.elapsed() > ROUND_TIME {
-            sequel.dirty.push(name);
+            follow_up.dirty.push(name);
             continue;
         }
-        streams.plan(set, name, &mut room, &mut sequel.plans)?;
+        streams.plan(set, name, &mut room, &mut follow_up.plans)?;
         match (room, queue_room) {
-            (_, 0) => sequel.postponed.push(name),
-            (0, _) => sequel.dirty.push(name),
+            (_, 0) => follow_up.postponed.push(name),
+            (0, _) => follow_up.dirty.push(name),
             _ => {}
         }
     }
-    sequel.dirty.extend(set.report_outcomes()?.into_iter().filter(|&name| streams.has(name)));
+    follow_up.dirty.extend(set.report_outcomes()?.into_iter().filter(|&name| streams.has(name)));
     let seen =
         |name| (name, set.mailbox(name).map(|mailbox| mailbox.revision), set.next_lapse(name));
-    sequel.seen = set.locked_names().into_iter().map(seen).collect();
-    Ok(sequel)
+    follow_up.seen = set.locked_names().into_iter().map(seen).collect();
+    Ok(follow_up)
 }
 
 fn log(changes: &Changes) {

@@ -20,7 +20,7 @@ pub(crate) enum Task {
     OpenUntilAck = 2,
     Answered = 3,
     AnsweredAsFailed = 4,
-    /// These three owe nothing to an answer, so they are final.
+    /// No answer decides these three, so cancelling an answer never reopens them.
     Done = 5,
     Failed = 6,
     Cancelled = 7,

@@ -11,7 +11,7 @@ use super::{
 };
 
 /// How long a finished handoff is known, for duplicates and replies, and an empty mailbox kept.
-const MEMORY: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+const RECORD_RETENTION: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 const STEP: usize = 500;
 const STEP_BYTES: u64 = 32 << 20;
 
@@ -42,7 +42,7 @@ impl WorkingSet<'_> {
             has_more |= count == STEP || dropping.len() < count;
             self.store.drop_documents(&dropping)?;
         }
-        let accounts = self.store.drop_records(now.wall.minus(MEMORY), STEP)?;
+        let accounts = self.store.drop_records(now.wall.minus(RECORD_RETENTION), STEP)?;
         has_more |= accounts.len() == STEP;
         for account in accounts {
             self.charge(account, Usage::bytes(RECORD_BYTES).negated());
@@ -58,7 +58,7 @@ impl WorkingSet<'_> {
         // A removal takes a few reads of its own.
         const MAILBOXES: usize = 20;
         let now = self.context.now.wall;
-        let names = self.store.abandoned(now.minus(MEMORY), MAILBOXES)?;
+        let names = self.store.abandoned(now.minus(RECORD_RETENTION), MAILBOXES)?;
         self.load(&Needs { names: names.clone(), ..Needs::default() })?;
         for &name in &names {
             let Some(mailbox) = self.mailbox_mut(name) else { continue };
@@ -66,7 +66,7 @@ impl WorkingSet<'_> {
                 mailbox.last_seen = now;
             }
             // Another replica may have used it before the lock was taken.
-            if mailbox.waiting == 0 && mailbox.last_seen < now.minus(MEMORY) {
+            if mailbox.waiting == 0 && mailbox.last_seen < now.minus(RECORD_RETENTION) {
                 self.remove_mailbox(name)?;
             }
         }

@@ -1,4 +1,4 @@
-//! The rules for attachments on their way in. Each chunk has a transaction of its own, so that a
+//! The rules for attachments on their way in. Each chunk has a call of its own, so that a
 //! large upload holds up no mail. The handoff exists only once the last step has committed.
 
 use std::time::Duration;

@@ -27,7 +27,7 @@ impl Dialect for Gemini {
             "AfterAgent" => Kind::Stop,
             _ => return None,
         };
-        // `AfterAgent` also follows a call that failed, so it counts only for want of better.
+        // `AfterAgent` also follows a call that failed, so it is proof only without `AfterModel`.
         let is_proof = kind == Kind::ModelAnswered || (is_bare && kind == Kind::Stop);
         Some(Event { kind, turn: None, is_proof })
     }

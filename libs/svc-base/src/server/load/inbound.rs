@@ -10,7 +10,7 @@ use tonic::{Request, Status};
 
 use super::{
     frames::Frames,
-    reader::{Ask, Burst, Reader},
+    reader::{Ask, Burst, RequestReader},
     request_memory::{Kept, RequestMemory},
 };
 
@@ -24,7 +24,7 @@ pub struct Inbound(mpsc::UnboundedSender<Ask>);
 impl Inbound {
     pub(super) fn start(body: Body, memory: Arc<RequestMemory>) -> Self {
         let (asks, asked) = mpsc::unbounded_channel();
-        tokio::spawn(Reader { frames: Frames::new(body), memory }.run(asked));
+        tokio::spawn(RequestReader { frames: Frames::new(body), memory }.run(asked));
         Self(asks)
     }
 

@@ -40,12 +40,12 @@ impl Burst {
 /// A handler's request for the next burst.
 pub(super) type Ask = oneshot::Sender<Result<Burst, Status>>;
 
-pub(super) struct Reader {
+pub(super) struct RequestReader {
     pub(super) frames: Frames,
     pub(super) memory: Arc<RequestMemory>,
 }
 
-impl Reader {
+impl RequestReader {
     pub(super) async fn run(mut self, mut asks: mpsc::UnboundedReceiver<Ask>) {
         let mut unanswered = None;
         let Err(status) = self.answer(&mut asks, &mut unanswered).await else { return };

@@ -18,16 +18,16 @@ use super::{
 };
 use crate::{retry, server::connection::ConnectionHandle};
 
-/// How often a full ledger is searched for callers that have stopped reading.
+/// While the memory is full, how often to look for callers that have stopped reading.
 const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
-pub(super) struct ResponseMemory(Mutex<Ledger>);
+pub(super) struct ResponseMemory(Mutex<UnsentFrames>);
 
 #[derive(Default)]
-struct Ledger {
+struct UnsentFrames {
     used: usize,
-    unsent: BTreeMap<u64, Entry>,
+    entries: BTreeMap<u64, Entry>,
     last_key: u64,
     next_sweep: Option<Instant>,
 }
@@ -42,8 +42,8 @@ struct Entry {
     checks_left: usize,
 }
 
-/// A frame that is in the ledger until HTTP/2 has written it and lets go of it.
-struct Unsent {
+/// A frame that counts against the memory until HTTP/2 has written it and lets go of it.
+struct TrackedFrame {
     data: Bytes,
     key: u64,
     memory: Arc<ResponseMemory>,
@@ -65,21 +65,21 @@ impl ResponseMemory {
                 Ok(data) => data,
                 Err(trailers) => return trailers,
             };
-            let Some(key) = memory.ledger().add(data.len(), &handle) else {
+            let Some(key) = memory.lock().add(data.len(), &handle) else {
                 return outbound::trailers(&retry::busy(
                     "too many responses are waiting to be read",
                 ));
             };
-            Frame::data(Bytes::from_owner(Unsent { data, key, memory: Arc::clone(&memory) }))
+            Frame::data(Bytes::from_owner(TrackedFrame { data, key, memory: Arc::clone(&memory) }))
         }))
     }
 
-    fn ledger(&self) -> MutexGuard<'_, Ledger> {
+    fn lock(&self) -> MutexGuard<'_, UnsentFrames> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Ledger {
+impl UnsentFrames {
     fn add(&mut self, bytes: usize, connection: &ConnectionHandle) -> Option<u64> {
         let now = Instant::now();
         if !self.has_room(bytes) && self.next_sweep.is_none_or(|next| now >= next) {
@@ -98,7 +98,7 @@ impl Ledger {
             checked: now,
             checks_left: 1 + bytes / MIN_PROGRESS,
         };
-        self.unsent.insert(self.last_key, entry);
+        self.entries.insert(self.last_key, entry);
         Some(self.last_key)
     }
 
@@ -108,7 +108,7 @@ impl Ledger {
 
     /// Nothing less than closing its connection takes a frame back from HTTP/2.
     fn close_stalled(&mut self, now: Instant) {
-        self.unsent.retain(|_, entry| {
+        self.entries.retain(|_, entry| {
             let is_moving = entry.check_progress(now);
             if !is_moving {
                 entry.connection.close();
@@ -134,17 +134,17 @@ impl Entry {
     }
 }
 
-impl AsRef<[u8]> for Unsent {
+impl AsRef<[u8]> for TrackedFrame {
     fn as_ref(&self) -> &[u8] {
         &self.data
     }
 }
 
-impl Drop for Unsent {
+impl Drop for TrackedFrame {
     fn drop(&mut self) {
-        let mut ledger = self.memory.ledger();
-        if let Some(Entry { bytes, .. }) = ledger.unsent.remove(&self.key) {
-            ledger.used -= bytes;
+        let mut frames = self.memory.lock();
+        if let Some(Entry { bytes, .. }) = frames.entries.remove(&self.key) {
+            frames.used -= bytes;
         }
     }
 }

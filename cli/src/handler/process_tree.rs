@@ -13,9 +13,9 @@ use tokio::time::{Instant, sleep};
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(20);
 
-/// Makes this process the head of a family: a session of its own, which also keeps a terminal's
-/// Ctrl-C for the listener.
-pub(super) fn found() -> io::Result<()> {
+/// Makes this process the root of a tree, in a session of its own. That also leaves a terminal's
+/// Ctrl-C to the listener.
+pub(super) fn become_root() -> io::Result<()> {
     rustix::process::setsid()?;
     // Only Linux can adopt a process that leaves the session and outlives its parent.
     #[cfg(target_os = "linux")]
@@ -35,21 +35,21 @@ pub(super) fn wait_for(child: &Child) -> io::Result<ExitStatus> {
     }
 }
 
-/// Asks the session and descendants of `head` to end, and kills those that are left after `grace`.
+/// Asks the session and descendants of `root` to end, and kills those that are left after `grace`.
 /// A process group would miss too many: `timeout` and agents' shells start groups of their own.
-pub(super) async fn end(head: u32, grace: Duration) -> io::Result<()> {
+pub(super) async fn end(root: u32, grace: Duration) -> io::Result<()> {
     let system = System::new().map_err(io::Error::other)?;
-    let mut family = Family { system, head: Pid::from_u32(head), members: Vec::new() };
+    let mut tree = ProcessTree { system, root: Pid::from_u32(root), members: Vec::new() };
     let (started, mut is_first) = (Instant::now(), true);
     loop {
-        family.refresh();
+        tree.refresh();
         let signal = match started.elapsed() {
-            _ if family.members.is_empty() => return Ok(()),
+            _ if tree.members.is_empty() => return Ok(()),
             _ if is_first => Some(Signal::TERM),
             waited => (waited >= grace).then_some(Signal::KILL),
         };
         if let Some(signal) = signal {
-            let reached = family.members.iter().filter(|&&pid| send(pid, signal)).count();
+            let reached = tree.members.iter().filter(|&&pid| send(pid, signal)).count();
             // The rest belong to another user.
             if reached == 0 && !is_first {
                 return Ok(());
@@ -65,27 +65,27 @@ fn send(pid: Pid, signal: Signal) -> bool {
     pid.is_some_and(|pid| kill_process(pid, signal).is_ok())
 }
 
-struct Family {
+struct ProcessTree {
     system: System,
-    head: Pid,
+    root: Pid,
     members: Vec<Pid>,
 }
 
-impl Family {
+impl ProcessTree {
     /// A member stays one after its parent has died.
     fn refresh(&mut self) {
         let facts = ProcessRefreshKind::nothing().without_tasks();
         self.system.refresh_processes_specifics(ProcessesToUpdate::All, true, facts);
         let mut others: Vec<_> = (self.system.processes().values())
-            .filter(|process| process.pid() != self.head)
+            .filter(|process| process.pid() != self.root)
             .filter(|process| process.status() != ProcessStatus::Zombie)
             .collect();
         let known = std::mem::take(&mut self.members);
         loop {
             let joined = others.extract_if(.., |process| {
                 known.contains(&process.pid())
-                    || process.session_id() == Some(self.head)
-                    || process.parent().is_some_and(|p| p == self.head || self.members.contains(&p))
+                    || process.session_id() == Some(self.root)
+                    || process.parent().is_some_and(|p| p == self.root || self.members.contains(&p))
             });
             let joined: Vec<_> = joined.map(|process| process.pid()).collect();
             if joined.is_empty() {

@@ -15,7 +15,7 @@ use xfer_proto::{
 };
 
 use super::{
-    naming::{self, Applicant, Hold, Wish},
+    naming::{self, Applicant, HeldName, NameWish},
     words,
 };
 use crate::{
@@ -37,7 +37,7 @@ const UPKEEP: Duration = Duration::from_secs(10);
 
 pub(super) enum Job {
     /// Gives up any name, and finds one.
-    Claim(Wish),
+    Claim(NameWish),
     Rename(Name, oneshot::Sender<anyhow::Result<()>>),
     Move(PathBuf),
     Declare(Activity),
@@ -69,7 +69,7 @@ pub(super) enum Report {
     Trouble(String),
 }
 
-pub(super) struct Mailbox {
+pub(super) struct MailWorker {
     context: Arc<Context>,
     search: Search,
     instance_id: String,
@@ -77,13 +77,13 @@ pub(super) struct Mailbox {
     own_dir: PathBuf,
     agent: Agent,
     activity: Activity,
-    wish: Option<Wish>,
-    hold: Option<Hold>,
+    wish: Option<NameWish>,
+    hold: Option<HeldName>,
     leased: Vec<HandoffId>,
     owed_acks: Vec<HandoffId>,
 }
 
-impl Mailbox {
+impl MailWorker {
     pub(super) fn new(
         context: Arc<Context>,
         search: Search,
@@ -239,7 +239,7 @@ impl Mailbox {
         Ok(())
     }
 
-    fn adopt(&mut self, hold: Hold, expected: Name) -> anyhow::Result<()> {
+    fn adopt(&mut self, hold: HeldName, expected: Name) -> anyhow::Result<()> {
         let name = self.hold.insert(hold).inbox.name();
         self.report(Report::Named { name, expected });
         let wish = self.wish.as_mut().context("no name is wanted")?;
@@ -346,7 +346,7 @@ impl Mailbox {
     }
 }
 
-async fn next_event(hold: &mut Option<Hold>) -> xfer_client::Result<Event> {
+async fn next_event(hold: &mut Option<HeldName>) -> xfer_client::Result<Event> {
     match hold {
         Some(hold) => hold.subscription.next().await,
         None => pending().await,

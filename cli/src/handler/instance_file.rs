@@ -15,26 +15,26 @@ use crate::output;
 
 /// The file of one name on one hub. It holds the listener's instance id, and is locked while that
 /// listener lives. Under the same id, a successor has the leases at once, not after two minutes.
-pub(crate) struct Seat {
+pub(crate) struct InstanceFile {
     path: PathBuf,
     /// None while another listener lives. The receiver decides between the two.
     held: Option<(File, String)>,
 }
 
-impl Seat {
+impl InstanceFile {
     /// None where the home folder cannot be written, as in some containers.
-    pub(crate) fn take(home: &Home, inbox: &Inbox, take_over: bool) -> Option<Self> {
+    pub(crate) fn open(home: &Home, inbox: &Inbox, take_over: bool) -> Option<Self> {
         let hub = Sha256::digest(inbox.client().config().receiver.to_string());
         let file = format!("{}-{}", inbox.name(), hex::encode(&hub[..4]));
-        let mut seat = Self { path: home.dir().join("listeners").join(file), held: None };
-        if let Err(error) = seat.hold(take_over) {
+        let mut opened = Self { path: home.dir().join("listeners").join(file), held: None };
+        if let Err(error) = opened.hold(take_over) {
             output::remark(&format!(
                 "cannot use {}: {error}; after a crash, the running job will wait two minutes",
-                seat.path.display()
+                opened.path.display()
             ));
             return None;
         }
-        Some(seat)
+        Some(opened)
     }
 
     fn hold(&mut self, take_over: bool) -> io::Result<()> {
@@ -69,7 +69,7 @@ impl Seat {
 
     /// After a clean stop there is nothing to carry on, and a copy of this home folder must not
     /// share the id.
-    pub(crate) fn vacate(self) {
+    pub(crate) fn clear(self) {
         drop(self.held.map(|(file, _)| file.set_len(0)));
     }
 }

@@ -1,4 +1,5 @@
-//! What the keeper knows of its mailbox, and the mail that it has fetched and not yet shown.
+//! The keeper's end of its mail worker: the jobs that it orders, what it knows of the mailbox, and
+//! the mail that was fetched and not yet shown.
 
 use std::time::Duration;
 
@@ -12,13 +13,13 @@ use xfer_proto::{
     v1::{Activity, Heartbeat},
 };
 
-use super::mailbox::Job;
+use super::mail_worker::Job;
 
 /// How long a hook waits for the hub. What comes later is shown at the next event.
 const REMOTE_PATIENCE: Duration = Duration::from_millis(280);
 pub(super) const LOCAL_PATIENCE: Duration = Duration::from_secs(2);
 
-pub(super) struct Hub {
+pub(super) struct MailHandle {
     jobs: mpsc::UnboundedSender<Job>,
     is_local: bool,
     pub(super) is_reachable: bool,
@@ -29,7 +30,7 @@ pub(super) struct Hub {
     declared: Activity,
 }
 
-impl Hub {
+impl MailHandle {
     pub(super) fn new(jobs: mpsc::UnboundedSender<Job>, is_local: bool) -> Self {
         let (counts, ready, is_fetching, declared) = Default::default();
         Self { jobs, is_local, is_reachable: true, counts, ready, is_fetching, declared }
