@@ -55,7 +55,9 @@ impl Handler {
                     return self.ack(mail).await;
                 },
             }
-            let printed = (self.args.reply && is_task).then(tempfile::tempfile).transpose()?;
+            let printed = (self.args.reply && is_task).then(tempfile::tempfile).transpose();
+            let printed = printed
+                .context("--reply needs a temporary folder that it can write to; set TMPDIR")?;
             let Report { end, last_words } = self.run(mail, printed.as_ref(), stop).await?;
             let failure = match end {
                 End::Succeeded => return self.succeed(mail, printed).await,
