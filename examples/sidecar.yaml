@@ -22,7 +22,7 @@ spec:
     - name: sender
       # Makes it a sidecar, which starts before the agent and stops after it.
       restartPolicy: Always
-      image: xfer:0.1.0
+      image: xfer:0.2.0
       command: [sender-svc]
       args:
         - --listen=unix:/run/xfer/sender.sock
@@ -54,7 +54,7 @@ spec:
   containers:
     # Put your agent's image and command here. This one prints the mail it gets.
     - name: agent
-      image: xfer:0.1.0
+      image: xfer:0.2.0
       command: [xfer, listen]
       workingDir: /workspace
       env:

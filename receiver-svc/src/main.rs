@@ -4,8 +4,10 @@ use clap::Parser;
 use receiver_svc::{Args, Receiver};
 use svc_base::{Home, LogArgs};
 
+// Unlike glibc's, it gives memory back after a burst.
+#[cfg(target_os = "linux")]
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 /// Stores handoffs and streams their envelopes to agent runtimes.
 #[derive(Parser)]

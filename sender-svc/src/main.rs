@@ -4,8 +4,10 @@ use clap::Parser;
 use sender_svc::{Args, Sender};
 use svc_base::{Home, LogArgs};
 
+// Unlike glibc's, it gives memory back after a burst.
+#[cfg(target_os = "linux")]
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 /// Stamps handoffs with the sender's checkout and forwards them to receiver-svc.
 #[derive(Parser)]

@@ -53,6 +53,7 @@ pub(crate) struct Cli {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Run both services in one process
     #[command(after_help = "Example:\n  xfer up --no-tcp")]
@@ -62,6 +63,7 @@ enum Command {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum ClientCommand {
     /// Join Claude Code, Codex, Gemini CLI and pi to xfer
     #[command(after_help = "Example:\n  xfer setup\n  xfer setup claude codex --allow-dir ~/src")]

@@ -27,7 +27,6 @@ const STREAMS: u32 = 16_384;
 
 /// With [`PING_TIMEOUT`], frees the name of a silent subscriber within 45 s.
 const SERVER_PING: Duration = Duration::from_secs(30);
-const COLLECT_INTERVAL: Duration = Duration::from_secs(5);
 const HEALTH_REQUEST_BYTES: usize = 1024;
 const HEALTH_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -61,7 +60,6 @@ impl Bound {
         // Dropping the set stops whatever is left in it.
         let mut tasks = JoinSet::new();
         tasks.spawn(report_health(reporter, services, Arc::clone(&probe), drain.clone()));
-        tasks.spawn(return_freed_memory());
         let _ops =
             self.ops.map(|listener| ops::start(listener, probe, drain.clone())).transpose()?;
         let (ready, connections) = mpsc::channel(64);
@@ -104,15 +102,6 @@ fn reflection(services: &[&str]) -> tonic_reflection::server::Builder<'static> {
         .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
         .with_service_name(tonic_health::pb::health_server::SERVICE_NAME);
     services.iter().fold(builder, |builder, service| builder.with_service_name(*service))
-}
-
-/// The allocator gives memory back to the system only while it is in use, so an idle service would
-/// keep what a burst took.
-async fn return_freed_memory() {
-    loop {
-        tokio::time::sleep(COLLECT_INTERVAL).await;
-        mimalloc::collect(false);
-    }
 }
 
 async fn report_health(
