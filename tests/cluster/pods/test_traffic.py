@@ -4,6 +4,7 @@ import os
 import secrets
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 
 import pytest
 from node import POSTGRES
@@ -23,11 +24,17 @@ def test_an_upgrade_under_traffic_fails_no_send(hub):
 
 def test_no_send_fails_when_the_senders_go_while_the_receiver_is_away(hub):
     hub.start()
+    (pod,) = hub.pods("receiver", 1)
+    times = {each["type"]: each["lastTransitionTime"] for each in pod["status"]["conditions"]}
+    start_up = datetime.fromisoformat(times["Ready"]) - datetime.fromisoformat(
+        times["PodScheduled"]
+    )
 
     with hub.traffic():
         hub.kubectl("scale", "statefulset/xfer-receiver", "--replicas=0")
-        hub.kubectl("rollout", "restart", "deployment/xfer-sender")
-        time.sleep(20)
+        hub.kubectl("delete", "pods", "-lapp.kubernetes.io/component=sender", "--wait=false")
+        # Away for 20 s in all, of which starting again takes more on a slower node.
+        time.sleep(max(0, 20 - start_up.total_seconds()))
         hub.kubectl("scale", "statefulset/xfer-receiver", "--replicas=1")
         hub.kubectl("rollout", "status", "deployment/xfer-sender")
         hub.wait_until_ready("xfer-receiver-0")
