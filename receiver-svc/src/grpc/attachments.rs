@@ -5,6 +5,7 @@ use std::{collections::VecDeque, mem, time::Duration};
 use futures_util::stream::BoxStream;
 use sha2::{Digest, Sha256};
 use svc_base::retry;
+use tokio::time::{Instant, timeout, timeout_at};
 use tonic::{Status, Streaming};
 use xfer_proto::{
     Invalid, limits,
@@ -33,10 +34,11 @@ pub(super) fn upload(
 ) -> UploadEvents {
     let respond = |event| UploadResponse { event: Some(event) };
     Box::pin(async_stream::try_stream! {
-        let _turn = tokio::time::timeout(TURN_WAIT, handlers.uploads.acquire())
+        let _turn = timeout(TURN_WAIT, handlers.uploads.acquire())
             .await
             .map_err(|_| retry::busy("too many uploads are running"))?;
-        let mut parts = Parts { handlers: &handlers, caller: &caller, requests };
+        let due = Instant::now() + CHUNK_TIMEOUT;
+        let mut parts = Parts { handlers: &handlers, caller: &caller, requests, due };
         let handoff = match parts.next().await? {
             Part::Handoff(handoff) => Ok(handoff),
             Part::Chunk(_) => Err(Invalid::new("handoff", "must come first")),
@@ -65,13 +67,15 @@ struct Parts<'a> {
     handlers: &'a Handlers,
     caller: &'a Caller,
     requests: Streaming<UploadRequest>,
+    /// Only a saved chunk moves this on, so that a trickle of bytes cannot keep its turn.
+    due: Instant,
 }
 
 impl Parts<'_> {
     async fn next(&mut self) -> Result<Part, Status> {
         let request = tokio::select! {
             status = self.caller.interruption(&self.handlers.drain) => return Err(status),
-            request = tokio::time::timeout(CHUNK_TIMEOUT, self.requests.message()) => request,
+            request = timeout_at(self.due, self.requests.message()) => request,
         };
         let request = request.map_err(|_| Denial::UploadStalled)??;
         let early =
@@ -96,6 +100,7 @@ impl Parts<'_> {
                 if let Err(error) = upload.save(mem::replace(&mut unsaved, rest)).await {
                     return Ok(Err(error));
                 }
+                self.due = Instant::now() + CHUNK_TIMEOUT;
             }
             if files.is_complete() {
                 return Ok(upload.finish().await);

@@ -31,13 +31,13 @@ pub(crate) enum Denial {
     NoSuchHandoff(HandoffId),
     #[error("`{0}` is already {state}, so it cannot be cancelled", state = .1.word())]
     AlreadyFinished(HandoffId, State),
-    #[error("`{0}` was taken over by another runtime; do not reconnect")]
+    #[error("`{0}` was taken over by another runtime")]
     TakenOver(Name),
     #[error("this stream of `{0}` was replaced by a newer one of the same instance")]
     Replaced(Name),
-    #[error("this instance has left `{0}`; do not reconnect")]
+    #[error("this instance has left `{0}`")]
     Left(Name),
-    #[error("`{0}` was removed; do not reconnect")]
+    #[error("`{0}` was removed")]
     Removed(Name),
     #[error("the pool of `{0}` has reached its limit of {limit} members", limit = limits::POOL_MEMBERS)]
     PoolFull(Name),

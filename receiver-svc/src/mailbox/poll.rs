@@ -108,7 +108,11 @@ impl WorkingSet<'_> {
             let reply = self.record(key);
             reply.recipient == name && reply.state != State::Cancelled && !reply.is_notice()
         });
-        keys.truncate(window.handoffs);
+        if keys.len() > window.handoffs {
+            // A question that was acked must not hide the answer that came after it.
+            keys.sort_by_key(|&key| self.record(key).state.is_final());
+            keys.truncate(window.handoffs);
+        }
         keys.iter().for_each(|&key| self.expire_if_due(key));
         self.read_mail(keys, window)
     }

@@ -192,8 +192,7 @@ impl<'a> WorkingSet<'a> {
 
     /// Wakes the calls that wait for a reply or an outcome as `name`.
     pub(super) fn mark_news(&mut self, name: Name) {
-        let change = &mut self.locked(name).change;
-        change.has_news = change.after.is_some();
+        self.locked(name).change.has_news = true;
     }
 
     /// The directory entry, if the mailbox exists.

@@ -56,7 +56,7 @@ fn save_mailboxes(session: &mut (dyn Session + 'static), changes: &Changes) -> R
             .write(bulk, kept.iter().map(|(mailbox, encoded)| rows::mailbox(mailbox, encoded)))?;
     }
     for delete in [&DELETE_MAILBOXES, &DELETE_AGENTS] {
-        let deleted = changes.mailboxes.iter().filter(|change| change.after.is_none());
+        let deleted = changes.mailboxes.iter().filter(|c| c.before.is_some() && c.after.is_none());
         session.write(delete, deleted.map(|change| [Text(&change.name)]))?;
     }
     let agents: Vec<_> =

@@ -178,6 +178,36 @@ async fn a_wait_ends_with_an_outcome_that_brings_no_mail() {
 }
 
 #[tokio::test]
+async fn a_wait_ends_for_a_sender_that_has_no_mailbox() {
+    let hub = Hub::new().await;
+    let web = Some(Origin::Web(WebOrigin { url: "https://shop.example".into() }));
+    hub.send_all([Handoff { origin: web, sender: "page".into(), ..task("a", "bob") }]).await;
+    let ids = [id("a")];
+    let (waited, _) = tokio::join!(
+        biased;
+        tokio::time::timeout(MINUTE, hub.wait_for_tasks(name("page"), &ids, 0, DAY)),
+        async {
+            hub.settle().await;
+            hub.end("a", Ending::Ack).await
+        }
+    );
+    assert_eq!(waited.unwrap().unwrap().0[0].outcome(), Outcome::Done);
+}
+
+#[tokio::test]
+async fn a_question_that_was_acked_does_not_hide_the_answer() {
+    let hub = Hub::new().await;
+    hub.send_tasks(&["a"]).await;
+    let question = Handoff { kind: Kind::Task.into(), ..answer("question", "a") };
+    hub.send_all([question, answer("answer", "a")]).await;
+    let next_reply =
+        || hub.take_ids(Poll { reply_to: Some(id("a")), max_envelopes: 1, ..poll("lead", "") });
+    assert_eq!(next_reply().await, ["question"]);
+    hub.ack(name("lead"), vec![Some(id("question"))], Ending::Ack).await.unwrap();
+    assert_eq!(next_reply().await, ["answer"]);
+}
+
+#[tokio::test]
 async fn open_tasks_are_found_among_many_closed_ones() {
     let hub = Hub::new().await;
     let ids: Vec<String> = (0..9000).map(|n| format!("t{n}")).collect();
