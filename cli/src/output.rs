@@ -66,7 +66,8 @@ pub(crate) async fn reader_gone() {
 
 /// One line on standard error.
 pub(crate) fn remark(text: &str) {
-    drop(writeln!(io::stderr(), "xfer: {}", escape(text, |_| false)));
+    // One write, so that the lines of listeners that share a terminal do not mix.
+    drop(io::stderr().write_all(format!("xfer: {}\n", escape(text, |_| false)).as_bytes()));
 }
 
 pub(crate) fn json(message: &impl prost::Name) -> anyhow::Result<()> {

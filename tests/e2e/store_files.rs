@@ -56,7 +56,7 @@ async fn a_live_store_copies_to_sqlite_and_back(store: Store) {
     };
     let (backup, restored) =
         (Store::Sqlite.create(stack.home()).await, store.create(stack.home()).await);
-    copy(&stack.store, &backup).ok();
+    stack.xfer(&["up", "--store", &stack.store, "--copy-to", &backup]).run().ok();
     copy(&backup, &restored).ok();
     assert_has(&copy(&backup, &restored).fails(1), "not empty");
     assert_has(&copy("sqlite:missing.db", &backup).fails(1), "missing.db");

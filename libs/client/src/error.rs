@@ -132,7 +132,7 @@ impl CallError {
     fn next_step(&self) -> Option<&'static str> {
         Some(match self.status.code() {
             _ if self.nothing_listens() && matches!(self.address, Address::Unix(_)) => {
-                "start it with `xfer up`"
+                "start it with `xfer up`, or let `xfer setup` have it start on demand"
             }
             _ if self.nothing_listens() => {
                 "that hub, or the tunnel to it, is down, or the address is wrong"

@@ -37,6 +37,6 @@ impl Drain {
 
     /// What a stream ends with, so that its client connects again.
     pub fn status() -> Status {
-        Status::unavailable("the service is shutting down; connect again")
+        Status::unavailable("the service is shutting down")
     }
 }

@@ -8,7 +8,7 @@ pub const HANDOFF_LOG: &str = "handoff";
 
 #[derive(Debug, Clone, clap::Args)]
 pub struct LogArgs {
-    /// JSON logs also follow each handoff by id; text logs do so at the debug level
+    /// JSON logs follow each handoff by id at the info level, and text logs at debug
     #[arg(long, env = "XFER_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
     log_format: LogFormat,
 
