@@ -1,4 +1,4 @@
-//! What 0.1.0 stored, and 0.1.0's own programs, beside today's.
+//! What each release stored, and 0.1.0's own programs, beside today's.
 
 use std::{env, fs, path::Path, process::Command};
 
@@ -33,7 +33,7 @@ fn json_lines(text: &str) -> Vec<Value> {
 }
 
 async fn a_store_of_each_released_format_opens_whole(store: Store) {
-    for format in [1] {
+    for format in [1, 2] {
         let home = scratch();
         let url = fixture(format, store, home.path()).await;
         let stack = Stack::launch(home, url, &[], None);
@@ -49,6 +49,9 @@ async fn a_store_of_each_released_format_opens_whole(store: Store) {
             everything
                 .iter_mut()
                 .for_each(|line| drop(line.as_object_mut().unwrap().remove("outcome")));
+        } else {
+            let saved = stack.xfer(&["show", "answer", "--attachments"]).run().ok();
+            assert_eq!(fs::read_to_string(saved.trim_end()).unwrap(), "All passed\n");
         }
         let expected = fs::read_to_string(format!("{FIXTURES}/format-{format}.jsonl")).unwrap();
         assert_eq!(everything, json_lines(&expected));
