@@ -14,6 +14,8 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
+        # The upgrade tests build the last release from the history.
+        with: { fetch-depth: 0 }
       - uses: mamba-org/setup-micromamba@v2
       - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt
       - run: sudo env "PATH=$PATH" "RUSTUP_HOME=$HOME/.rustup" RUSTUP_TOOLCHAIN=1.95 .ci/run
