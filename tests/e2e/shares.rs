@@ -1,6 +1,5 @@
 //! One token cannot fill the store or keep it busy.
 
-use futures_util::future::join_all;
 use tonic::Code;
 use xfer_proto::v1::*;
 use xfer_tests::{Stack, Store, api::*, assert_has};
@@ -65,7 +64,7 @@ async fn among_10000_names_a_mistyped_one_costs_no_more_than_a_right_one() {
                 assert_eq!(outcome(transfer.answer().await.unwrap()).is_ok(), recipient == "sink");
             }
         };
-        join_all([0, 1].map(stream)).await;
+        futures_util::future::join_all([0, 1].map(stream)).await;
         stack.receiver.process.cpu_time() - before
     };
     let (accepted, refused) = (cost("sink").await, cost("wroker-17").await);
