@@ -38,7 +38,16 @@ impl Search {
     }
 
     /// The worktrees of the repository around `dir` first, then the nearest repositories found.
-    pub(super) fn checkouts(&self, dir: &Path) -> Vec<Workspace> {
+    pub(super) async fn checkouts(&self, dir: &Path) -> Vec<Workspace> {
+        // With no folder to search, a thread would cost more than the work.
+        if self.checkouts.is_empty() {
+            return self.find(dir);
+        }
+        let (search, dir) = (self.clone(), dir.to_owned());
+        tokio::task::spawn_blocking(move || search.find(&dir)).await.unwrap_or_default()
+    }
+
+    fn find(&self, dir: &Path) -> Vec<Workspace> {
         let (mut tops, mut checkouts) = (Vec::new(), Vec::new());
         let found = self.repositories().into_iter();
         let found = found.flat_map(|top| [xfer_checkout::worktrees(&top), vec![top]].concat());

@@ -5,110 +5,125 @@
 
 use std::{
     ffi::OsStr,
+    ops::ControlFlow,
     os::unix::ffi::OsStrExt,
-    path::{Path, PathBuf},
+    path::Path,
     sync::atomic::{AtomicBool, Ordering},
+    thread,
 };
 
 use gix::{
     ObjectId, Repository,
     bstr::BStr,
-    index,
+    dir, filter, index, pathspec,
     status::{
-        index_worktree::Options,
-        plumbing::{
-            index_as_worktree::{
-                Change, EntryStatus,
-                traits::{FastEq, SubmoduleStatus},
-            },
-            index_as_worktree_with_renames::{Entry, VisitEntry},
+        plumbing::index_as_worktree::{
+            Change, Context, EntryStatus, Options, VisitEntry,
+            traits::{FastEq, SubmoduleStatus},
         },
         tree_index::TrackRenames,
     },
+    worktree::stack::state::attributes::Source,
 };
 
-/// Below this many files, starting more threads costs more than it saves.
-const FILES_FOR_THREADS: usize = 2000;
+/// Below this many files, starting threads costs more than it saves.
+const FILES_FOR_THREADS: usize = 500;
 
 /// `head` is none before the first commit. Returns none where it cannot be told. The scan ends
 /// when `stop` is set, and sets it at the first change.
 pub(super) fn is_dirty(root: &Path, head: Option<ObjectId>, stop: &AtomicBool) -> Option<bool> {
-    let repo = open(root)?;
-    let index = repo.index_or_empty().ok()?;
-    let is_staged = has_staged_changes(&repo, &index, head);
-    if is_staged == Some(true) {
-        return is_staged;
-    }
-    let counts_untracked = (repo.config_snapshot().string("status.showUntrackedFiles"))
-        .is_none_or(|shown| shown != "no" && shown != "false");
-    let options = Options {
-        dirwalk_options: counts_untracked.then_some(repo.dirwalk_options().ok()?),
-        thread_limit: (index.entries().len() < FILES_FOR_THREADS).then_some(1),
-        ..Options::default()
-    };
-    let scan = Scan { root, stop };
-    let mut verdict = Verdict { scan, repo: &repo, is_dirty: is_staged };
-    let (everything, progress): ([&BStr; 0], _) = ([], &mut gix::progress::Discard);
-    let finished = repo
-        .index_worktree_status(
-            &index,
-            everything,
-            &mut verdict,
-            FastEq,
-            scan,
-            progress,
-            stop,
-            options,
-        )
-        .is_ok();
-    verdict.is_dirty.filter(|&is_dirty| is_dirty || (finished && !stop.load(Ordering::Relaxed)))
-}
-
-/// Filters are the only configured programs that gix would run here.
-fn open(root: &Path) -> Option<Repository> {
     let options = gix::open::Options::default().config_overrides(["index.skipHash=true"]);
-    let mut repo = gix::open_opts(root, options).ok()?;
-    let sections = repo
-        .config_snapshot()
-        .sections_and_ids_by_name("filter")
-        .map(|found| found.map(|(_, id)| id).collect::<Vec<_>>());
-    if let Some(ids) = sections {
-        let mut config = repo.config_snapshot_mut();
-        for id in ids {
-            config.remove_section_by_id(id);
-        }
-        config.commit().ok()?;
+    let repo = gix::open_opts(root, options).ok()?;
+    let index = repo.index_or_empty().ok()?;
+    let scan = Scan { root, index: &index, stop };
+    let staged = scan.has_staged(&repo, head);
+    if staged == Some(true) {
+        return staged;
     }
-    Some(repo)
+    let (edited, untracked) = if scan.is_large() {
+        thread::scope(|scope| {
+            let second = repo.clone();
+            let untracked = scope.spawn(move || scan.has_untracked(&second));
+            (scan.has_edited(&repo), untracked.join().ok().flatten())
+        })
+    } else {
+        (scan.has_edited(&repo), scan.has_untracked(&repo))
+    };
+    either(staged, either(edited, untracked))
 }
 
-fn has_staged_changes(
-    repo: &Repository,
-    index: &index::State,
-    head: Option<ObjectId>,
-) -> Option<bool> {
-    let Some(head) = head else { return Some(!index.entries().is_empty()) };
-    let tree = repo.find_commit(head).ok()?.tree_id().ok()?.detach();
-    if let Some(cached) = index.tree().filter(|cached| cached.num_entries.is_some()) {
-        return Some(cached.id != tree);
-    }
-    let mut is_changed = false;
-    let compared = repo.tree_index_status(&tree, index, None, TrackRenames::Disabled, |_, _, _| {
-        is_changed = true;
-        Ok(std::ops::ControlFlow::Break(()))
-    });
-    compared.ok().map(|_| is_changed)
+/// A change that was found outweighs what could not be told.
+fn either(one: Option<bool>, other: Option<bool>) -> Option<bool> {
+    if one == Some(true) || other == Some(false) { one } else { other }
 }
 
 #[derive(Clone, Copy)]
 struct Scan<'a> {
     root: &'a Path,
+    index: &'a index::State,
     stop: &'a AtomicBool,
 }
 
 impl Scan<'_> {
-    fn path(self, relative: &BStr) -> PathBuf {
-        self.root.join(OsStr::from_bytes(relative))
+    fn is_large(self) -> bool {
+        self.index.entries().len() >= FILES_FOR_THREADS
+    }
+
+    fn has_staged(self, repo: &Repository, head: Option<ObjectId>) -> Option<bool> {
+        let Some(head) = head else { return Some(!self.index.entries().is_empty()) };
+        let tree = repo.find_commit(head).ok()?.tree_id().ok()?.detach();
+        if let Some(cached) = self.index.tree().filter(|cached| cached.num_entries.is_some()) {
+            return Some(cached.id != tree);
+        }
+        let mut is_changed = false;
+        let compared =
+            repo.tree_index_status(&tree, self.index, None, TrackRenames::Disabled, |_, _, _| {
+                is_changed = true;
+                Ok(ControlFlow::Break(()))
+            });
+        compared.ok().map(|_| is_changed)
+    }
+
+    fn has_edited(self, repo: &Repository) -> Option<bool> {
+        let mut filters = filter::Pipeline::options(repo).ok()?;
+        // These are the only configured programs that gix would run here.
+        filters.drivers.clear();
+        let context = Context {
+            pathspec: pathspec::Search::from_specs([], None, self.root).ok()?,
+            stack: repo.attributes_only(self.index, Source::WorktreeThenIdMapping).ok()?.detach(),
+            filter: filter::plumbing::Pipeline::new(Default::default(), repo.object_hash(), filters),
+            should_interrupt: self.stop,
+        };
+        let options = Options {
+            fs: repo.filesystem_options().ok()?,
+            stat: repo.stat_options().ok()?,
+            thread_limit: (!self.is_large()).then_some(1),
+            ..Options::default()
+        };
+        let mut verdict = Verdict { scan: self, repo, is_dirty: Some(false) };
+        let scanned = gix::status::plumbing::index_as_worktree(
+            self.index,
+            self.root,
+            &mut verdict,
+            FastEq,
+            self,
+            repo.objects.clone(),
+            &mut gix::progress::Discard,
+            context,
+            options,
+        );
+        verdict.conclude(scanned.is_ok())
+    }
+
+    fn has_untracked(self, repo: &Repository) -> Option<bool> {
+        let shown = repo.config_snapshot().string("status.showUntrackedFiles");
+        if shown.is_some_and(|shown| shown == "no" || shown == "false") {
+            return Some(false);
+        }
+        let (everything, options): ([&BStr; 0], _) = ([], repo.dirwalk_options().ok()?);
+        let mut verdict = Verdict { scan: self, repo, is_dirty: Some(false) };
+        let walked = repo.dirwalk(self.index, everything, self.stop, options, &mut verdict);
+        verdict.conclude(walked.is_ok())
     }
 }
 
@@ -117,7 +132,7 @@ impl SubmoduleStatus for Scan<'_> {
     type Output = Option<bool>;
 
     fn status(&mut self, entry: &index::Entry, path: &BStr) -> gix::Result<Option<Option<bool>>> {
-        let dir = self.path(path);
+        let dir = self.root.join(OsStr::from_bytes(path));
         let is_dirty = || {
             let head: ObjectId = xfer_checkout::describe(&dir).commit.parse().ok()?;
             if head == entry.id { is_dirty(&dir, Some(head), self.stop) } else { Some(true) }
@@ -126,6 +141,7 @@ impl SubmoduleStatus for Scan<'_> {
     }
 }
 
+/// What one pass over the files has found so far.
 struct Verdict<'a> {
     scan: Scan<'a>,
     repo: &'a Repository,
@@ -133,13 +149,27 @@ struct Verdict<'a> {
 }
 
 impl Verdict<'_> {
+    fn note(&mut self, is_change: Option<bool>) {
+        self.is_dirty = either(self.is_dirty, is_change);
+        if is_change == Some(true) {
+            self.scan.stop.store(true, Ordering::Relaxed);
+        }
+    }
+
+    /// Only a pass that reached its end can tell that nothing changed.
+    fn conclude(&self, succeeded: bool) -> Option<bool> {
+        let is_whole = succeeded && !self.scan.stop.load(Ordering::Relaxed);
+        self.is_dirty.filter(|&is_dirty| is_dirty || is_whole)
+    }
+
     /// A file that a filter expands, as LFS does, cannot be compared without that filter. Only a
     /// new size tells that it changed.
     fn needs_filter(&self, entry: &index::Entry, path: &BStr) -> bool {
         let size = u64::from(entry.stat.size);
+        let file = self.scan.root.join(OsStr::from_bytes(path));
         size > 0
             && self.repo.find_header(entry.id).is_ok_and(|blob| blob.size() != size)
-            && self.scan.path(path).symlink_metadata().is_ok_and(|file| file.len() == size)
+            && file.symlink_metadata().is_ok_and(|file| file.len() == size)
     }
 }
 
@@ -147,21 +177,31 @@ impl<'a> VisitEntry<'a> for Verdict<'_> {
     type ContentChange = ();
     type SubmoduleStatus = Option<bool>;
 
-    fn visit_entry(&mut self, found: Entry<'a, (), Option<bool>>) {
-        let is_change = match &found {
-            Entry::Modification {
-                status: EntryStatus::Change(change), entry, rela_path, ..
-            } => match change {
-                Change::SubmoduleModification(is_dirty) => *is_dirty,
-                _ => (!self.needs_filter(entry, rela_path)).then_some(true),
-            },
-            _ => Some(found.summary().is_some()),
-        };
-        if is_change == Some(true) {
-            self.scan.stop.store(true, Ordering::Relaxed);
+    fn visit_entry(
+        &mut self,
+        _: &'a [index::Entry],
+        entry: &'a index::Entry,
+        _: usize,
+        path: &'a BStr,
+        status: EntryStatus<(), Option<bool>>,
+    ) {
+        self.note(match status {
+            EntryStatus::NeedsUpdate(_) => Some(false),
+            EntryStatus::Conflict { .. } | EntryStatus::IntentToAdd => Some(true),
+            EntryStatus::Change(Change::SubmoduleModification(is_dirty)) => is_dirty,
+            EntryStatus::Change(_) => (!self.needs_filter(entry, path)).then_some(true),
+        });
+    }
+}
+
+impl dir::walk::Delegate for Verdict<'_> {
+    fn emit(&mut self, found: dir::EntryRef<'_>, _: Option<dir::entry::Status>) -> ControlFlow<()> {
+        // git cannot track a socket or a pipe, and so does not show one.
+        let is_trackable = found.disk_kind != Some(dir::entry::Kind::Untrackable);
+        if is_trackable && found.status == dir::entry::Status::Untracked {
+            self.note(Some(true));
+            return ControlFlow::Break(());
         }
-        if self.is_dirty != Some(true) && is_change != Some(false) {
-            self.is_dirty = is_change;
-        }
+        ControlFlow::Continue(())
     }
 }

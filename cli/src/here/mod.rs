@@ -106,14 +106,11 @@ impl Here {
 
     /// The agent `name`, working here.
     pub(crate) async fn agent(&self, name: Name, search: &Search) -> Agent {
-        let workspace = self.located().await;
-        let (search, dir) = (search.clone(), self.dir.clone());
-        let checkouts = tokio::task::spawn_blocking(move || search.checkouts(&dir)).await;
         Agent {
             name: name.to_string(),
             description: String::new(),
-            workspace: Some(workspace),
-            checkouts: checkouts.unwrap_or_default(),
+            workspace: Some(self.located().await),
+            checkouts: search.checkouts(&self.dir).await,
         }
     }
 }
