@@ -126,18 +126,18 @@ impl EngineHandle {
         self.call(needs, move |set| Ok(set.extend_leases(name, instance, &ids, length))).await
     }
 
-    pub(crate) async fn release_leases(
+    /// Takes effect even if the returned future is dropped.
+    pub(crate) fn release_leases(
         &self,
         name: Name,
         instance: InstanceId,
         ids: Vec<HandoffId>,
-    ) -> Result<(), Error> {
+    ) -> impl Future<Output = Result<(), Error>> + use<> {
         let needs = Needs { ids: ids.clone(), ..Needs::mailbox(name) };
         self.call(needs, move |set| {
             set.release_leases(name, instance, &ids);
             Ok(())
         })
-        .await
     }
 
     pub(crate) async fn leave(&self, name: Name, instance: InstanceId) -> Result<(), Error> {

@@ -33,7 +33,7 @@ impl MailboxService for Handlers {
 
     async fn receive(&self, request: Request<v1::ReceiveRequest>) -> Answer<v1::ReceiveResponse> {
         let (caller, request) = Caller::of(request)?;
-        receive::receive(self, caller, request).await.map(Response::new)
+        receive::receive(self, caller, request).await
     }
 
     async fn extend_leases(

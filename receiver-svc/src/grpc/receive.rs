@@ -1,6 +1,9 @@
 //! `Receive`, and the calls that lengthen and end its leases.
 
-use tonic::Status;
+use std::sync::Arc;
+
+use svc_base::OnRefused;
+use tonic::{Response, Status};
 use xfer_proto::{
     HandoffId, Name, limits,
     v1::{
@@ -11,7 +14,7 @@ use xfer_proto::{
 
 use super::{Handlers, access::Caller, render::Renderer, requests};
 use crate::{
-    mailbox::{Poll, TextBytes},
+    mailbox::{InstanceId, Poll, TextBytes},
     moment::Moment,
 };
 
@@ -19,12 +22,16 @@ pub(super) async fn receive(
     handlers: &Handlers,
     caller: Caller,
     request: ReceiveRequest,
-) -> Result<ReceiveResponse, Status> {
+) -> Result<Response<ReceiveResponse>, Status> {
     let ReceiveRequest { agent, instance_id, activity, take_over, doc_dir, .. } = request;
     let options = request.options.unwrap_or_default();
     let renderer = Renderer::new(doc_dir, options, &handlers.envelope_note)?;
+    let registration = requests::registration(&caller, agent, &instance_id, activity, take_over)?;
+    let (name, instance) =
+        (registration.name, registration.instance.unwrap_or_else(InstanceId::anonymous));
     let poll = Poll {
-        registration: requests::registration(&caller, agent, &instance_id, activity, take_over)?,
+        registration,
+        lessee: instance,
         keeps_entry: request.keep_entry,
         reply_to: HandoffId::parse_optional("reply_to", &request.reply_to)?,
         takes_notices: options.notices,
@@ -35,8 +42,16 @@ pub(super) async fn receive(
     };
     let receiving = handlers.engine.receive(poll, requests::wait(request.wait)?);
     let (mail, agent) = caller.unless_interrupted(&handlers.drain, receiving).await?;
+    let (engine, ids): (_, Vec<_>) =
+        (handlers.engine.clone(), mail.iter().map(|mail| mail.id).collect());
     let envelopes = mail.into_iter().map(|mail| renderer.render(mail, &agent, Moment::now()));
-    Ok(ReceiveResponse { envelopes: envelopes.collect() })
+    let mut response = Response::new(ReceiveResponse { envelopes: envelopes.collect() });
+    if !ids.is_empty() {
+        // A caller that is told to call again must then find this mail.
+        let release = move || drop(engine.release_leases(name, instance, ids.clone()));
+        response.extensions_mut().insert(OnRefused(Arc::new(release)));
+    }
+    Ok(response)
 }
 
 fn text_bytes(renderer: Renderer) -> TextBytes {

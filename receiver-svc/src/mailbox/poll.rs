@@ -24,6 +24,8 @@ pub(crate) type TextBytes = Box<dyn Fn(&Mail, &Agent) -> usize + Send + Sync>;
 /// A checked `Receive` request.
 pub(crate) struct Poll {
     pub(crate) registration: Registration,
+    /// Who gets the leases: the instance of `registration`, or else an anonymous one.
+    pub(crate) lessee: InstanceId,
     pub(crate) keeps_entry: bool,
     pub(crate) reply_to: Option<HandoffId>,
     pub(crate) takes_notices: bool,
@@ -118,10 +120,9 @@ impl WorkingSet<'_> {
     }
 
     fn lease_to_poll(&mut self, poll: &Poll, mut found: Vec<(Key, Mail)>) -> Vec<Mail> {
-        let Registration { name, instance, .. } = poll.registration;
+        let name = poll.registration.name;
         let until = Until::Time(self.context.now.steady.plus(poll.lease));
-        let mut consumer =
-            Consumer::new(instance.unwrap_or_else(InstanceId::anonymous), Role::Poll, until);
+        let mut consumer = Consumer::new(poll.lessee, Role::Poll, until);
         for (key, mail) in &mut found {
             let is_reply = poll.reply_to.is_some();
             if is_reply && (self.record(*key).state.is_final() || self.lessee_of(*key).is_some()) {

@@ -12,7 +12,9 @@ mod process;
 mod serve;
 
 pub use listen::ListenArgs;
-pub use load::{Burst, Inbound, PREFIX_BYTES, Reservation, put_prefix, streaming_response};
+pub use load::{
+    Burst, Inbound, OnRefused, PREFIX_BYTES, Reservation, put_prefix, streaming_response,
+};
 pub use logs::{HANDOFF_LOG, LogArgs};
 pub use ops::{Probe, RefusalCounter};
 pub use process::{run_service, run_until_drained};

@@ -195,8 +195,10 @@ pub(super) fn registration_at(who: &str, instance: &str, machine: &str, cwd: &st
 }
 
 pub(super) fn poll(who: &str, instance: &str) -> Poll {
+    let registration = registration(who, instance);
     Poll {
-        registration: registration(who, instance),
+        lessee: registration.instance.unwrap_or_else(InstanceId::anonymous),
+        registration,
         keeps_entry: false,
         reply_to: None,
         takes_notices: false,

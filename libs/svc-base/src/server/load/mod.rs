@@ -28,6 +28,7 @@ pub use self::{
     outbound::{PREFIX_BYTES, put_prefix, streaming_response},
     reader::Burst,
     request_memory::Reservation,
+    response_memory::OnRefused,
 };
 use self::{
     request_memory::{Kept, RequestMemory},
@@ -78,5 +79,6 @@ async fn admit(State(load): State<Arc<Load>>, mut request: Request, next: Next) 
 
     let mut response = next.run(request).await;
     outbound::install_body(&mut response);
-    response.map(|body| load.responses.track(body, peer.handle, (place, kept)))
+    let on_refused = response.extensions_mut().remove();
+    response.map(|body| load.responses.track(body, peer.handle, on_refused, (place, kept)))
 }

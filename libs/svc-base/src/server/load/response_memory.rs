@@ -21,6 +21,10 @@ use crate::{retry, server::connection::ConnectionHandle};
 /// While the memory is full, how often to look for callers that have stopped reading.
 const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
 
+/// An extension of a response, which is called if there is no room to send that response.
+#[derive(Clone)]
+pub struct OnRefused(pub Arc<dyn Fn() + Send + Sync>);
+
 #[derive(Default)]
 pub(super) struct ResponseMemory(Mutex<UnsentFrames>);
 
@@ -56,6 +60,7 @@ impl ResponseMemory {
         self: &Arc<Self>,
         body: Body,
         handle: ConnectionHandle,
+        on_refused: Option<OnRefused>,
         held: impl Send + 'static,
     ) -> Body {
         let memory = Arc::clone(self);
@@ -66,6 +71,9 @@ impl ResponseMemory {
                 Err(trailers) => return trailers,
             };
             let Some(key) = memory.lock().add(data.len(), &handle) else {
+                if let Some(OnRefused(undo)) = &on_refused {
+                    undo();
+                }
                 return outbound::trailers(&retry::busy(
                     "too many responses are waiting to be read",
                 ));
