@@ -4,18 +4,16 @@ use std::{
     io::{self, IsTerminal, Write},
     os::fd::AsFd,
     sync::LazyLock,
-    time::{Duration, SystemTime},
+    time::SystemTime,
 };
 
 use anstyle::{AnsiColor, Style};
 use anyhow::Context;
 use prost_reflect::{DescriptorPool, DynamicMessage};
 use prost_types::Timestamp;
-use rustix::{
-    event::{PollFd, PollFlags, Timespec, poll},
-    fs::{self, OFlags},
-};
+use rustix::fs::{self, OFlags};
 use tabwriter::TabWriter;
+use tokio::{io::Interest, net::unix::pipe};
 use xfer_proto::{
     text,
     v1::{Outcome, State},
@@ -53,15 +51,18 @@ fn is_null(stream: impl AsFd) -> bool {
 
 /// Returns once nothing reads standard output any more.
 pub(crate) async fn reader_gone() {
-    loop {
-        let stdout = io::stdout();
-        let mut polled = [PollFd::new(&stdout, PollFlags::OUT)];
-        let is_polled = poll(&mut polled, Some(&Timespec::default())).is_ok();
-        if is_polled && polled[0].revents().intersects(PollFlags::ERR | PollFlags::HUP) {
-            return;
+    let copy = io::stdout().as_fd().try_clone_to_owned();
+    // A file cannot be watched, and has no reader to lose.
+    if let Ok(stdout) = copy.and_then(pipe::Sender::from_owned_fd_unchecked) {
+        while let Ok(ready) = stdout.ready(Interest::WRITABLE).await {
+            if ready.is_write_closed() {
+                return;
+            }
+            // Writes nothing, and makes the next wait last until something changes.
+            drop(stdout.try_io::<()>(|| Err(io::ErrorKind::WouldBlock.into())));
         }
-        tokio::time::sleep(Duration::from_millis(500)).await;
     }
+    std::future::pending().await
 }
 
 /// One line on standard error.
