@@ -74,11 +74,15 @@ pub struct MailArgs {
     /// Copy an SQLite store of an older format to FILE.format-N before migrating it
     #[arg(long, env = "XFER_BACKUP_BEFORE_MIGRATING", value_parser = clap::builder::BoolishValueParser::new())]
     backup_before_migrating: bool,
+
+    /// Do not serve: copy the store, which may be in use, into this empty one, and exit
+    #[arg(long, value_name = "URL")]
+    pub copy_to: Option<String>,
 }
 
 impl MailArgs {
     /// Copies the store, as it is at one moment, into the empty store `target`.
-    pub async fn copy_to(&self, target: &str, home: &Home) -> anyhow::Result<()> {
+    pub async fn copy_store(&self, target: &str, home: &Home) -> anyhow::Result<()> {
         let (from, to) = (self.location(home)?, Location::parse(target)?);
         let handoffs = tokio::task::spawn_blocking(move || store::copy(&from, &to)).await??;
         tracing::info!(handoffs, "copied the store");

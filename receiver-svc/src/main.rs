@@ -17,16 +17,13 @@ struct Command {
     service: Args,
     #[command(flatten)]
     logs: LogArgs,
-    /// Do not serve: copy the store, which may be in use, into this empty one, and exit
-    #[arg(long, value_name = "URL")]
-    copy_to: Option<String>,
 }
 
 fn main() -> ExitCode {
     let command = Command::parse();
     command.logs.install();
-    svc_base::run_service(async |drain| match command.copy_to {
-        Some(target) => command.service.mail.copy_to(&target, &Home::locate()?).await,
+    svc_base::run_service(async |drain| match &command.service.mail.copy_to {
+        Some(target) => command.service.mail.copy_store(target, &Home::locate()?).await,
         None => Receiver::bind(command.service, &Home::locate()?).await?.serve(drain).await,
     })
 }

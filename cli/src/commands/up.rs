@@ -23,19 +23,16 @@ pub(super) struct Args {
     no_tcp: bool,
     /// Also serve other machines, which reach this one as HOST, with TLS [default port: 7423].
     /// Later starts do the same
-    #[arg(long, value_name = "HOST[:PORT]")]
+    #[arg(long, value_name = "HOST[:PORT]", conflicts_with = "copy_to")]
     share: Option<Endpoint>,
     /// Stop serving other machines
-    #[arg(long, conflicts_with = "share")]
+    #[arg(long, conflicts_with_all = ["share", "copy_to"])]
     unshare: bool,
     #[command(flatten)]
     remembered: Remembered,
     // After `remembered`, because clap hands each value over to this and then forgets it.
     #[command(flatten)]
     mail: MailArgs,
-    /// Do not serve: copy the store, which may be in use, into this empty one, and exit
-    #[arg(long, value_name = "URL", conflicts_with_all = ["share", "unshare"])]
-    copy_to: Option<String>,
     /// Run as the hub that a client started, and end when unused for this long
     #[arg(long, hide = true, num_args = 0..=1, default_missing_value = "30m")]
     #[arg(value_parser = humantime::parse_duration)]
@@ -52,8 +49,8 @@ pub(super) fn run(args: Args) -> ExitCode {
 
 async fn serve(args: Args, drain: Drain) -> anyhow::Result<()> {
     let home = Home::locate()?;
-    if let Some(target) = &args.copy_to {
-        return args.mail.copy_to(target, &home).await;
+    if let Some(target) = &args.mail.copy_to {
+        return args.mail.copy_store(target, &home).await;
     }
     let lifetime = args.on_demand.map(|unused| Lifetime::begin(&home, unused)).transpose()?;
     let _lock = tokio::select! {
