@@ -63,6 +63,13 @@ impl v1::State {
     }
 }
 
+impl v1::Kind {
+    /// Whether a reply of this kind, which goes back to a task's sender, answers it in `state`.
+    pub fn answers(self, state: v1::State) -> bool {
+        self == Self::Notification && state != v1::State::Cancelled
+    }
+}
+
 impl v1::Outcome {
     /// Whether the task still needs an answer.
     pub fn is_open(self) -> bool {

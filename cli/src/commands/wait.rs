@@ -47,10 +47,18 @@ pub(super) async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
     loop {
         let Progress { ended, hints } = wait.next(deadline).await?;
         hints.iter().for_each(|hint| output::remark(hint));
+        let mut shown = Vec::new();
         for ending in &ended {
-            show(context, &inbox, ending, args.ids.len() > 1).await?;
+            show(context, ending, args.ids.len() > 1)?;
+            // To anyone else, such as a hub's owner, the answer is still someone's mail.
+            let answer = ending.answer.as_ref().map(HandoffStatus::handoff);
+            if let Some(answer) = answer.filter(|answer| answer.recipient == *inbox.name()) {
+                save_attachments(&inbox, answer).await?;
+                shown.push(answer.id.parse()?);
+            }
             not_done.extend((!ending.is_done()).then(|| ending.headline()));
         }
+        inbox.ack(&shown).await?;
         if wait.is_over() || (args.any && !ended.is_empty()) {
             ensure!(not_done.is_empty(), "{}", not_done.join("; "));
             return Ok(());
@@ -61,13 +69,8 @@ pub(super) async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
     }
 }
 
-/// Prints how a task ended, and then acks its answer.
-async fn show(
-    context: &Context,
-    inbox: &Inbox,
-    ending: &Ending,
-    is_one_of_several: bool,
-) -> anyhow::Result<()> {
+/// Prints how a task ended.
+fn show(context: &Context, ending: &Ending, is_one_of_several: bool) -> anyhow::Result<()> {
     let answer = ending.answer.as_ref().map(HandoffStatus::handoff);
     let document = answer.map(|answer| stamp::strip(&answer.document));
     if context.json {
@@ -79,11 +82,6 @@ async fn show(
         output::document(document)?;
     } else if ending.is_done() {
         output::remark(&ending.headline());
-    }
-    // To anyone else, such as a hub's owner, the answer is still someone's mail.
-    if let Some(answer) = answer.filter(|answer| answer.recipient == *inbox.name()) {
-        save_attachments(inbox, answer).await?;
-        inbox.ack(&[answer.id.parse()?]).await?;
     }
     Ok(())
 }

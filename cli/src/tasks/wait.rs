@@ -2,12 +2,16 @@
 
 use std::collections::HashSet;
 
+use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::time::Instant;
 use xfer_client::Client;
 use xfer_proto::{
     HandoffId,
-    v1::{Handoff, HandoffStatus, Kind, Outcome, State},
+    v1::{Handoff, HandoffStatus, Outcome, State},
 };
+
+/// Hides the round trips to a distant hub, and stays well within its memory for responses.
+const FETCHES_AT_ONCE: usize = 16;
 
 pub(crate) struct Wait {
     client: Client,
@@ -20,7 +24,6 @@ pub(crate) struct Wait {
 }
 
 /// What happened during one turn of a wait. It may be nothing.
-#[derive(Default)]
 pub(crate) struct Progress {
     pub(crate) ended: Vec<Ending>,
     /// A sentence for each new task that waits for the waiter, whose sender may be waiting too.
@@ -54,11 +57,9 @@ impl Wait {
         let found = self.client.wait_for_tasks(&self.open, self.arrivals, until).await?;
         let (open, ended): (Vec<_>, Vec<_>) =
             found.statuses.into_iter().partition(|status| status.outcome().is_open());
-        let mut progress = Progress::default();
-        for task in ended {
-            let answer = answer(&self.client, &task).await?;
-            progress.ended.push(Ending { task, answer });
-        }
+        let endings = stream::iter(ended).map(|task| ending(&self.client, task));
+        let ended = endings.buffered(FETCHES_AT_ONCE).try_collect().await?;
+        let mut progress = Progress { ended, hints: Vec::new() };
         self.open.retain(|id| open.iter().any(|status| status.handoff().id == **id));
         self.statuses = open;
         if found.arrivals != std::mem::replace(&mut self.arrivals, found.arrivals) {
@@ -94,18 +95,18 @@ impl Wait {
     }
 }
 
-/// The first answer that was not cancelled.
-async fn answer(client: &Client, task: &HandoffStatus) -> anyhow::Result<Option<HandoffStatus>> {
+/// Fetches the first answer that was not cancelled.
+async fn ending(client: &Client, task: HandoffStatus) -> anyhow::Result<Ending> {
     let Handoff { id, sender, .. } = task.handoff();
     let replies = client.replies(id.parse()?).await?;
-    let first = replies
-        .iter()
-        .rev()
-        .filter(|reply| reply.state() != State::Cancelled)
-        .map(HandoffStatus::handoff)
-        .find(|reply| reply.kind() == Kind::Notification && reply.recipient == *sender);
-    let Some(first) = first else { return Ok(None) };
-    Ok(Some(client.status_with_document(first.id.parse()?).await?))
+    let first = replies.iter().rev().find(|reply| {
+        reply.handoff().recipient == *sender && reply.handoff().kind().answers(reply.state())
+    });
+    let answer = match first {
+        Some(first) => Some(client.status_with_document(first.handoff().id.parse()?).await?),
+        None => None,
+    };
+    Ok(Ending { task, answer })
 }
 
 impl Ending {

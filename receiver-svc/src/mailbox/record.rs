@@ -85,8 +85,7 @@ impl Record {
     pub(super) fn answers(&self, task: &Self) -> bool {
         self.reply_to == Some(task.id)
             && self.recipient == task.sender
-            && self.kind == Kind::Notification
-            && self.state != State::Cancelled
+            && self.kind.answers(self.state)
             && !self.is_notice()
     }
 
