@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 
 import grpc
 
-# A broken connection shows as any of these. Every other code needs a person.
-TRANSIENT = {
+# A broken connection shows as any of these.
+BROKEN = {
     grpc.StatusCode.UNAVAILABLE,
     grpc.StatusCode.INTERNAL,
     grpc.StatusCode.UNKNOWN,
@@ -17,6 +17,12 @@ TRANSIENT = {
 LOOPBACK = {"localhost", "127.0.0.1", "::1"}
 # Without pings, a subscriber would wait for ever on a connection that died silently.
 OPTIONS = [("grpc.keepalive_time_ms", 20_000), ("grpc.http2.max_pings_without_data", 0)]
+
+
+def is_transient(error: grpc.RpcError) -> bool:
+    """Whether to call again. Every other failure needs a person."""
+    is_busy = any(key == "grpc-retry-pushback-ms" for key, _ in error.trailing_metadata() or ())
+    return is_busy or error.code() in BROKEN
 
 
 def bearer() -> tuple[tuple[str, str]]:

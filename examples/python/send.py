@@ -10,7 +10,7 @@ from pathlib import Path
 
 import attachments
 import grpc
-from connection import TRANSIENT, bearer, dial
+from connection import bearer, dial, is_transient
 from xfer.v1.handoff_pb2 import Handoff, Workspace
 from xfer.v1.transfer_pb2 import TransferRequest, TransferResponse
 from xfer.v1.transfer_pb2_grpc import TransferServiceStub
@@ -36,7 +36,7 @@ def send(handoff: Handoff, files: list[Path]) -> TransferResponse:
         try:
             return transfer(handoff, files)
         except grpc.RpcError as error:
-            if error.code() not in TRANSIENT:
+            if not is_transient(error):
                 raise
             print(f"trying {handoff.id} again: {error.details()}", file=sys.stderr)
             time.sleep(pause)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import attachments
 import grpc
-from connection import TRANSIENT, bearer, dial
+from connection import bearer, dial, is_transient
 from xfer.v1.handoff_pb2 import Workspace
 from xfer.v1.mailbox_pb2 import AckRequest, Agent, ConsumerOptions, Envelope, SubscribeRequest
 from xfer.v1.mailbox_pb2_grpc import MailboxServiceStub
@@ -56,7 +56,7 @@ def main() -> None:
         try:
             take_mail(request)
         except grpc.RpcError as error:
-            if error.code() not in TRANSIENT:
+            if not is_transient(error):
                 sys.exit(error.details())
             print(f"reconnecting: {error.details()}", file=sys.stderr)
         time.sleep(random.uniform(0.5, 1.5))
