@@ -70,8 +70,8 @@ fn decode(source: impl Read) -> anyhow::Result<String> {
     let is_binary = || bytes.iter().take(1024).any(|byte| matches!(byte, 1..=6 | 0x0e..=0x1a));
     ensure!(!(is_malformed && is_binary()), "it is not text; send it with --attach");
     ensure!(!is_malformed, "it is not UTF-8, nor UTF-16 with a byte-order mark; save it as UTF-8");
-    if let Some((before, _)) = text.split_once('\0') {
-        let line = before.split('\n').count();
+    if let Some(offset) = text.find('\0') {
+        let line = xfer_proto::text::line_at(&text, offset);
         bail!("line {line} has a NUL byte; remove it or, if this is UTF-16, save it as UTF-8");
     }
     Ok(text.into_owned())

@@ -8,6 +8,7 @@ mod exit;
 mod handler;
 mod here;
 mod hook;
+mod json_line;
 mod keeper;
 mod mcp;
 mod on_demand;

@@ -64,6 +64,11 @@ pub fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
     short.into()
 }
 
+/// The number of the line that holds the byte at `offset`, from 1.
+pub fn line_at(text: &str, offset: usize) -> usize {
+    text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1
+}
+
 /// A span of time in its largest fitting unit, such as `7 hours`.
 pub fn age(span: Duration) -> String {
     let (count, unit) = match span.as_secs() {

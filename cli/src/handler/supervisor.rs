@@ -29,7 +29,7 @@ use tokio::{
 use xfer_proto::{limits, text};
 
 use super::process_tree;
-use crate::output;
+use crate::{json_line, output};
 
 /// From SIGTERM to SIGKILL.
 pub(super) const GRACE: Duration = Duration::from_secs(5);
@@ -73,7 +73,7 @@ pub(super) async fn start(mut xfer: Command, order: &Order, stop: &Drain) -> io:
     drop(xfer);
     let (reader, mut writer) = asynchronous(ours)?.into_split();
     let mut lines = BufReader::new(reader).lines();
-    writer.write_all(&line(order)?).await?;
+    writer.write_all(&json_line::encode(order)?).await?;
     let report = tokio::select! {
         report = lines.next_line() => report,
         () = stop.started() => {
@@ -117,7 +117,7 @@ pub(crate) async fn run() -> anyhow::Result<()> {
     }
     let last_words = last_words(&tail.lock().unwrap_or_else(PoisonError::into_inner));
     // The listener may be gone.
-    drop(writer.write_all(&line(&Report { end, last_words })?).await);
+    drop(writer.write_all(&json_line::encode(&Report { end, last_words })?).await);
     // What a finished handler left running, such as a build daemon, still has this standard error.
     if !forwarding.is_finished() {
         forwarding.await?;
@@ -203,10 +203,6 @@ fn last_words(tail: &[u8]) -> String {
         0 => words,
         start => format!("…{}", &words[start..]),
     }
-}
-
-fn line(message: &impl Serialize) -> io::Result<Vec<u8>> {
-    Ok([serde_json::to_vec(message)?, b"\n".into()].concat())
 }
 
 fn asynchronous(socket: net::UnixStream) -> io::Result<UnixStream> {

@@ -91,7 +91,11 @@ impl Scan<'_> {
         let context = Context {
             pathspec: pathspec::Search::from_specs([], None, self.root).ok()?,
             stack: repo.attributes_only(self.index, Source::WorktreeThenIdMapping).ok()?.detach(),
-            filter: filter::plumbing::Pipeline::new(Default::default(), repo.object_hash(), filters),
+            filter: filter::plumbing::Pipeline::new(
+                Default::default(),
+                repo.object_hash(),
+                filters,
+            ),
             should_interrupt: self.stop,
         };
         let options = Options {

@@ -9,7 +9,7 @@ use tokio::{
     time::timeout,
 };
 
-use crate::session::link;
+use crate::json_line;
 
 /// Callers are served in turn, so one that is stuck must not keep the others out.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -28,7 +28,7 @@ impl Caller {
     }
 
     pub(super) async fn answer(&mut self, answer: &impl Serialize) -> io::Result<()> {
-        timeout(PATIENCE, self.0.write_all(&link::line(answer)?)).await?
+        timeout(PATIENCE, self.0.write_all(&json_line::encode(answer)?)).await?
     }
 
     /// Returns once `caller` has hung up, and never if there is none.

@@ -12,7 +12,10 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use svc_base::Home;
 
 use super::files;
-use crate::runtimes::{Anchor, Event};
+use crate::{
+    json_line,
+    runtimes::{Anchor, Event},
+};
 
 /// A keeper answers well before this, whatever its hub does.
 const PATIENCE: Duration = Duration::from_secs(4);
@@ -84,7 +87,7 @@ impl Link {
     }
 
     pub(crate) fn tell(&mut self, message: &impl Serialize) -> io::Result<()> {
-        self.0.get_mut().write_all(&line(message)?)
+        self.0.get_mut().write_all(&json_line::encode(message)?)
     }
 
     pub(crate) fn ask<T: DeserializeOwned>(&mut self, request: &Request) -> io::Result<T> {
@@ -93,10 +96,4 @@ impl Link {
         self.0.read_line(&mut answer)?;
         Ok(serde_json::from_str(&answer)?)
     }
-}
-
-pub(crate) fn line(message: &impl Serialize) -> io::Result<Vec<u8>> {
-    let mut line = serde_json::to_vec(message)?;
-    line.push(b'\n');
-    Ok(line)
 }

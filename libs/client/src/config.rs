@@ -83,7 +83,7 @@ fn read(home: &Home) -> Result<File, String> {
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
     // The error's own text would quote the line, which may hold the token.
     toml::from_str(&text).map_err(|error| {
-        let line = text[..error.span().map_or(0, |span| span.start)].split('\n').count();
+        let line = xfer_proto::text::line_at(&text, error.span().map_or(0, |span| span.start));
         format!("line {line}: {}", error.message())
     })
 }

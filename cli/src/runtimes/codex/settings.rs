@@ -66,7 +66,7 @@ fn wanted_hooks() -> Vec<Hook> {
 
 /// The error's own text would quote the line, which may hold a key.
 fn invalid(text: &str, error: &toml_edit::TomlError) -> anyhow::Error {
-    let line = text[..error.span().map_or(0, |span| span.start)].split('\n').count();
+    let line = xfer_proto::text::line_at(text, error.span().map_or(0, |span| span.start));
     anyhow::anyhow!("it is not valid TOML: line {line}: {}", error.message())
 }
 
