@@ -20,9 +20,11 @@ const SERVERS: &str = "mcp_servers";
 const SANDBOX: &str = "sandbox_workspace_write";
 const ROOTS: &str = "writable_roots";
 /// Codex gives an MCP server only the variables that are named.
-const VARIABLES: [&str; 7] = [
+const VARIABLES: [&str; 9] = [
     "XFER_HOME",
     "XFER_NAME",
+    "XFER_ID",
+    "XFER_CHECKOUTS",
     "XDG_STATE_HOME",
     "XFER_SENDER",
     "XFER_RECEIVER",
@@ -59,7 +61,7 @@ fn wanted_hooks() -> Vec<Hook> {
     let (quick, brief) = (json!({ "timeout": 10 }), json!({ "timeout": 3 }));
     let events = ["SessionStart", "UserPromptSubmit", "PostToolUse", "Stop"];
     let mut hooks = Vec::from(events.map(|event| Hook::on(event, &quick)));
-    // Codex allows these no longer.
+    // Codex limits these two hooks to 3 s.
     hooks.extend(["Interrupt", "SessionEnd"].map(|event| Hook::on(event, &brief)));
     hooks
 }
