@@ -47,6 +47,7 @@ async fn a_poll_saves_its_mail_and_only_its_own_instance_controls_the_lease() {
     assert_eq!(later.extend(&[id], hour).await.unwrap(), []);
     assert_eq!(other.extend(&[id], hour).await.unwrap().len(), 1);
     assert_eq!(other.reject(id, "Not mine").await.unwrap(), State::Delivered);
+    assert!(matches!(later.reject(id, "").await, Err(Error::Invalid(_))));
     assert!(poll(&other).await.is_none());
     later.release(&[id]).await.unwrap();
     assert_eq!(poll(&other).await.unwrap().id, id);

@@ -11,7 +11,7 @@ use std::{
 use tokio::time::Instant;
 use tonic::{Request, Status, client::Grpc, codegen::http::uri::PathAndQuery};
 use xfer_proto::{
-    Codec, HandoffId, Name, limits,
+    Codec, HandoffId, Invalid, Name, limits,
     v1::{self, AckRequest, Activity, Agent, Envelope, LostLease, ReceiveRequest, State},
 };
 
@@ -138,6 +138,10 @@ impl Inbox {
 
     /// Rejects a handoff, unless another consumer has it by now. Its sender can read `reason`.
     pub async fn reject(&self, id: HandoffId, reason: &str) -> Result<State> {
+        // On the wire, a rejection with no reason is an ack.
+        if reason.is_empty() {
+            return Err(Invalid::new("reason", "must not be empty").into());
+        }
         let request = AckRequest { reject_reason: reason.to_owned(), ..AckRequest::default() };
         self.finish(&[id], request).await?.pop().ok_or(Error::UnknownAnswer)
     }

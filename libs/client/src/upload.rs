@@ -58,13 +58,6 @@ impl Upload {
         paths.iter().map(Self::open).collect()
     }
 
-    /// Attaches it under another name.
-    #[must_use]
-    pub fn named(mut self, name: impl Into<String>) -> Self {
-        self.attachment.name = name.into();
-        self
-    }
-
     pub fn attachment(&self) -> &Attachment {
         &self.attachment
     }
