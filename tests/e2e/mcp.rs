@@ -199,3 +199,27 @@ async fn changes_go_to_a_new_worktree_and_come_back() {
     lead.call("apply", json!({ "id": "a1", "here": true }));
     assert_eq!(std::fs::read_to_string(repo.0.join("draft.txt")).unwrap(), "Whole");
 }
+
+#[tokio::test]
+async fn a_task_that_goes_back_with_files_can_send_its_reader_here() {
+    let stack = Stack::with_agents(&["bob"]).await;
+    let (api, repo) = (stack.api(), stack.repo("app"));
+    api.send(task_from(workspace("app"), "t1", "bob")).await.unwrap();
+    let mut mcp = Mcp::start(&mut stack.xfer_in(&repo.0, &["mcp", "--as", "bob"]));
+    let back = json!({
+        "reply_to": "t1", "document": "Look", "id": "t2", "kind": "task", "own_checkout": false,
+        "attach": [repo.0.join("services/api/version")],
+    });
+    mcp.call("send_files", back);
+    assert_eq!(api.status("t2").await.unwrap().handoff().edit_target(), EditTarget::Sender);
+}
+
+#[tokio::test]
+async fn a_list_of_tasks_that_is_cut_short_says_so() {
+    let stack = Stack::with_agents(&["bob"]).await;
+    let long = |_| Handoff { summary: "検".repeat(200), ..task("", "bob") };
+    stack.api().send_all((0..90).map(long)).await;
+    let listed = Mcp::start(&mut stack.xfer(&["mcp", "--as", "bob"])).call("tasks", json!({}));
+    assert!(listed.lines().count() < 90, "{listed}");
+    assert_has(&listed, "`xfer tasks` lists more");
+}

@@ -85,6 +85,15 @@ impl Stack {
         Self::on(Store::Sqlite, &[]).await
     }
 
+    /// With a mailbox for each of `names`.
+    pub async fn with_agents(names: &[&str]) -> Self {
+        let stack = Self::start().await;
+        for name in names {
+            stack.api().register(name).await;
+        }
+        stack
+    }
+
     /// `flags` go to receiver-svc.
     pub async fn on(store: Store, flags: &[&str]) -> Self {
         let dir = scratch();

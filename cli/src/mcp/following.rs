@@ -42,9 +42,10 @@ impl Server {
             return Ok(vec![format!("{} has no {which}.", caller.name)]);
         }
         let rest = "Those are the newest. `xfer tasks` lists more.";
-        let more = (found.len() > LISTED_TASKS as usize).then(|| rest.to_owned());
+        let has_more = found.len() > LISTED_TASKS as usize;
         found.truncate(LISTED_TASKS as usize);
-        let table = fit(views::tasks(&found, caller.name).plain()?, "");
+        let table = fit(views::tasks(&found, caller.name).plain()?, rest);
+        let more = (has_more && !table.ends_with(rest)).then(|| rest.to_owned());
         Ok([table].into_iter().chain(more).collect())
     }
 

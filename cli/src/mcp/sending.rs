@@ -51,7 +51,8 @@ impl Server {
                     params::Reply { id, document, cwd, kind: params.kind, failed: params.failed };
                 let (id, summary) =
                     (params.id.unwrap_or_default(), params.summary.unwrap_or_default());
-                Handoff { id, summary, ..self.answer(caller, reply).await? }
+                let edit_target = edit_target(params.own_checkout).into();
+                Handoff { id, summary, edit_target, ..self.answer(caller, reply).await? }
             }
         };
         let mut files = tokio::task::spawn_blocking(move || Upload::open_all(&attach)).await??;
@@ -73,11 +74,6 @@ impl Server {
     async fn new_handoff(&self, caller: &Caller, params: params::Send) -> anyhow::Result<Handoff> {
         let origin = caller.origin(&self.context.home, params.cwd.as_deref()).await?;
         let reply_to = params.reply_to.or_else(|| Some(handler_parent(caller.name)?.to_string()));
-        let edit_target = match params.own_checkout {
-            None => EditTarget::Unspecified,
-            Some(true) => EditTarget::Recipient,
-            Some(false) => EditTarget::Sender,
-        };
         Ok(Handoff {
             id: params.id.unwrap_or_default(),
             sender: caller.name.to_string(),
@@ -87,7 +83,7 @@ impl Server {
             origin: Some(Origin::Agent(origin.context(WHERE)?)),
             kind: kind(params.kind).into(),
             reply_to: reply_to.unwrap_or_default(),
-            edit_target: edit_target.into(),
+            edit_target: edit_target(params.own_checkout).into(),
             ..Handoff::default()
         })
     }
@@ -121,6 +117,14 @@ impl Server {
         }
         let placement = tasks::placement(&client, id, &handoff, "own_checkout set to true").await;
         Ok([sent].into_iter().chain(placement).collect())
+    }
+}
+
+fn edit_target(own_checkout: Option<bool>) -> EditTarget {
+    match own_checkout {
+        None => EditTarget::Unspecified,
+        Some(true) => EditTarget::Recipient,
+        Some(false) => EditTarget::Sender,
     }
 }
 
