@@ -96,7 +96,7 @@ struct Received {
 }
 
 impl Received {
-    /// A copy of the pack that was saved with the mail serves, even after the hub has dropped it.
+    /// A copy of the pack in `$XFER_HOME/docs` serves, even after the hub has dropped it.
     async fn fetch(context: &Context, id: HandoffId) -> anyhow::Result<Self> {
         let client = context.client()?;
         let mut handoff = client.status(id).await?.handoff.unwrap_or_default();

@@ -66,7 +66,7 @@ struct Call<'a> {
     home: &'a Home,
     input: Input,
     runtime: Runtime,
-    is_bare: bool,
+    has_old_hooks: bool,
     process: Process,
 }
 
@@ -75,7 +75,7 @@ impl<'a> Call<'a> {
         let input = Input::read().context("the hook's input is not an event")?;
         let runtime = given.unwrap_or_else(|| Runtime::guess(&input));
         let process = runtime.dialect().process().context("cannot find the hook's runtime")?;
-        Ok(Self { home, input, runtime, is_bare: given.is_none(), process })
+        Ok(Self { home, input, runtime, has_old_hooks: given.is_none(), process })
     }
 
     fn relay(&self) -> anyhow::Result<()> {
@@ -83,7 +83,7 @@ impl<'a> Call<'a> {
         if let Some(refusal) = dialect.refusal(&self.input) {
             return Ok(output::line(&refusal.to_string())?);
         }
-        let Some(event) = dialect.event(&self.input, self.is_bare) else { return Ok(()) };
+        let Some(event) = dialect.event(&self.input, self.has_old_hooks) else { return Ok(()) };
         let kind = event.kind;
         if kind == Kind::End {
             end(self.home, &dialect.anchor(&self.input, &self.process));
@@ -147,7 +147,7 @@ impl<'a> Call<'a> {
         let dir = Here::runtime_start().filter(|_| self.runtime != Runtime::Codex);
         let dir = dir.or_else(|| self.input.cwd.clone()).map_or_else(env::current_dir, Ok)?;
         let dir = Here::at(self.home, Some(&dir))?.dir().to_owned();
-        let lifeline = self.runtime.dialect().lifeline(&self.process, &dir, self.is_bare);
+        let lifeline = self.runtime.dialect().lifeline(&self.process, &dir, self.has_old_hooks);
         Ok(Seed {
             runtime: self.runtime,
             process: lifeline.unwrap_or(self.process.id),
@@ -155,7 +155,7 @@ impl<'a> Call<'a> {
             continues: self.end_predecessor(&dir),
             dir,
             is_one_shot: self.runtime.dialect().is_one_shot(&self.input, &self.process),
-            is_bare: self.is_bare,
+            has_old_hooks: self.has_old_hooks,
             is_name_for_another: self.is_name_for_another()?,
             ends_when_idle: lifeline.is_none(),
         })
@@ -165,7 +165,7 @@ impl<'a> Call<'a> {
     /// the only way to have a name, so it counts.
     fn is_name_for_another(&self) -> io::Result<bool> {
         let is_inherited = self.runtime.dialect().shares_environment()
-            && !self.is_bare
+            && !self.has_old_hooks
             && env::var_os("XFER_NAME").is_some_and(|name| !name.is_empty());
         match self.input.session_id.as_ref().filter(|_| is_inherited) {
             Some(id) => Ok(!files::is_first_session(self.home, &self.process, id)?),

@@ -18,6 +18,7 @@ mod session;
 mod settings;
 mod setup;
 mod share;
+mod table;
 mod tasks;
 mod views;
 

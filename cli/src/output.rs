@@ -1,28 +1,16 @@
-//! Everything that the command prints. No sender's text reaches a terminal as anything but text.
+//! How the command prints. No sender's text reaches a terminal as anything but text.
 
 use std::{
     io::{self, IsTerminal, Write},
     os::fd::AsFd,
     sync::LazyLock,
-    time::SystemTime,
 };
 
-use anstyle::{AnsiColor, Style};
 use anyhow::Context;
 use prost_reflect::{DescriptorPool, DynamicMessage};
-use prost_types::Timestamp;
 use rustix::fs::{self, OFlags};
-use tabwriter::TabWriter;
 use tokio::{io::Interest, net::unix::pipe};
-use xfer_proto::{
-    text,
-    v1::{Outcome, State},
-};
-
-pub(crate) const HEADING: Style = Style::new().bold();
-pub(crate) const GOOD: Style = AnsiColor::Green.on_default();
-pub(crate) const PENDING: Style = AnsiColor::Yellow.on_default();
-pub(crate) const BAD: Style = AnsiColor::Red.on_default();
+use xfer_proto::text;
 
 /// One line on standard output, flushed, so that a failure shows before anything is acked.
 pub(crate) fn line(text: &str) -> io::Result<()> {
@@ -98,7 +86,7 @@ pub(crate) fn document(document: &str) -> io::Result<()> {
 }
 
 /// Spells disruptive characters the way that JSON does, so it can be applied to JSON too.
-fn escape(text: &str, keep: impl Fn(char) -> bool) -> String {
+pub(crate) fn escape(text: &str, keep: impl Fn(char) -> bool) -> String {
     let (mut escaped, mut written) = (String::with_capacity(text.len()), 0);
     for (at, c) in text.char_indices().filter(|&(_, c)| text::is_disruptive(c) && !keep(c)) {
         escaped.push_str(&text[written..at]);
@@ -106,80 +94,4 @@ fn escape(text: &str, keep: impl Fn(char) -> bool) -> String {
         written = at + c.len_utf8();
     }
     escaped + &text[written..]
-}
-
-/// Aligned columns, coloured only on a terminal.
-#[derive(Default)]
-pub(crate) struct Table(String);
-
-pub(crate) struct Cell(String);
-
-impl<T: AsRef<str>> From<T> for Cell {
-    fn from(text: T) -> Self {
-        Self(escape(text.as_ref(), |_| false))
-    }
-}
-
-impl Cell {
-    pub(crate) fn styled(style: Style, text: &str) -> Self {
-        Self(format!("{style}{}{style:#}", Self::from(text).0))
-    }
-
-    pub(crate) fn state(state: State) -> Self {
-        let style = match state {
-            State::Acked => GOOD,
-            State::Queued | State::Delivered => PENDING,
-            _ => BAD,
-        };
-        Self::styled(style, &state.word())
-    }
-
-    pub(crate) fn outcome(outcome: Outcome) -> Self {
-        let style = match outcome {
-            Outcome::Unspecified => return "-".into(),
-            Outcome::Done => GOOD,
-            Outcome::Waiting | Outcome::Working => PENDING,
-            Outcome::Failed | Outcome::Cancelled => BAD,
-        };
-        Self::styled(style, &outcome.word())
-    }
-}
-
-impl Table {
-    pub(crate) fn headed<const N: usize>(headings: [&str; N]) -> Self {
-        let mut table = Self::default();
-        table.row(headings.map(|heading| Cell::styled(HEADING, heading)));
-        table
-    }
-
-    pub(crate) fn row<const N: usize>(&mut self, cells: [Cell; N]) {
-        self.0 += &cells.map(|cell| cell.0).join("\t");
-        self.0.push('\n');
-    }
-
-    fn aligned(&self) -> io::Result<String> {
-        let mut aligned = TabWriter::new(Vec::new()).ansi(true);
-        aligned.write_all(self.0.as_bytes())?;
-        let aligned = aligned.into_inner().map_err(|error| io::Error::other(error.to_string()))?;
-        Ok(String::from_utf8_lossy(&aligned)
-            .lines()
-            .map(|row| [row.trim_end(), "\n"].concat())
-            .collect())
-    }
-
-    pub(crate) fn print(&self) -> io::Result<()> {
-        anstream::stdout().write_all(self.aligned()?.as_bytes())
-    }
-
-    pub(crate) fn plain(&self) -> io::Result<String> {
-        Ok(anstream::adapter::strip_str(&self.aligned()?).to_string())
-    }
-}
-
-/// Such as `5 minutes ago`.
-pub(crate) fn ago(time: Option<Timestamp>) -> String {
-    let time = time.and_then(|time| SystemTime::try_from(time).ok());
-    time.map_or_else(String::new, |time| {
-        format!("{} ago", text::age(time.elapsed().unwrap_or_default()))
-    })
 }

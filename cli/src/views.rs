@@ -1,5 +1,8 @@
 //! The contract's messages in words, for people and for models.
 
+use std::time::SystemTime;
+
+use prost_types::Timestamp;
 use xfer_proto::{
     Name, text,
     v1::{
@@ -8,7 +11,7 @@ use xfer_proto::{
     },
 };
 
-use crate::output::{self, Cell, GOOD, HEADING, Table};
+use crate::table::{Cell, GOOD, HEADING, Table};
 
 const SUMMARY_CHARS: usize = 60;
 
@@ -56,7 +59,7 @@ pub(crate) fn agents(agents: &[AgentStatus], me: Option<Name>) -> Table {
 
 fn presence(status: &AgentStatus) -> Cell {
     let word = match (status.pool_size, status.activity()) {
-        _ if !status.online => return output::ago(status.last_seen_at).into(),
+        _ if !status.online => return ago(status.last_seen_at).into(),
         (0, Activity::Unspecified) => "online".to_owned(),
         (0, Activity::Busy) => "busy".to_owned(),
         (0, Activity::Idle) => "idle".to_owned(),
@@ -77,7 +80,7 @@ pub(crate) fn more_history(mut table: Table, statuses: &[HandoffStatus]) -> Tabl
         let handoff = status.handoff();
         table.row([
             (&handoff.id).into(),
-            output::ago(status.accepted_at).into(),
+            ago(status.accepted_at).into(),
             sender(handoff).into(),
             (&handoff.recipient).into(),
             Cell::state(status.state()),
@@ -102,7 +105,7 @@ pub(crate) fn tasks(statuses: &[HandoffStatus], me: Name) -> Table {
             (&task.id).into(),
             Cell::outcome(status.outcome()),
             who.into(),
-            output::ago(status.accepted_at).into(),
+            ago(status.accepted_at).into(),
             summary(task),
         ]);
     }
@@ -124,7 +127,7 @@ pub(crate) fn conversation(statuses: &[HandoffStatus]) -> Table {
         };
         table.row([
             (&handoff.id).into(),
-            output::ago(status.accepted_at).into(),
+            ago(status.accepted_at).into(),
             sender(handoff).into(),
             (&handoff.recipient).into(),
             what.into(),
@@ -202,8 +205,8 @@ pub(crate) fn status(status: &HandoffStatus, others: &[HandoffStatus]) -> Table 
             handoff.workspace().map(|workspace| workspace.branch.clone()).unwrap_or_default(),
         ),
         (link, handoff.reply_to.clone()),
-        ("Sent", output::ago(status.accepted_at)),
-        ("Finished", output::ago(status.finished_at)),
+        ("Sent", ago(status.accepted_at)),
+        ("Finished", ago(status.finished_at)),
         ("Deliveries", status.attempts.to_string()),
     ];
     let rows = facts.into_iter().chain(files).chain(replies);
@@ -211,4 +214,12 @@ pub(crate) fn status(status: &HandoffStatus, others: &[HandoffStatus]) -> Table 
         table.row([Cell::styled(HEADING, label), value.into()]);
     }
     table
+}
+
+/// Such as `5 minutes ago`.
+fn ago(time: Option<Timestamp>) -> String {
+    let time = time.and_then(|time| SystemTime::try_from(time).ok());
+    time.map_or_else(String::new, |time| {
+        format!("{} ago", text::age(time.elapsed().unwrap_or_default()))
+    })
 }

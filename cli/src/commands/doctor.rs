@@ -13,9 +13,10 @@ use xfer_proto::{
 
 use crate::{
     context::Context,
-    output::{self, BAD, Cell, GOOD, Table},
+    output,
     runtimes::Runtime,
     settings::SetupRecord,
+    table::{BAD, Cell, GOOD, Table},
 };
 
 const TIMEOUT: Duration = Duration::from_secs(5);

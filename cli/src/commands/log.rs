@@ -13,11 +13,7 @@ use xfer_proto::{
 };
 
 use super::doctor;
-use crate::{
-    context::Context,
-    output::{self, Table},
-    views,
-};
+use crate::{context::Context, output, table::Table, views};
 
 const DEFAULT_COUNT: usize = 20;
 const FOLLOW_INTERVAL: Duration = Duration::from_secs(1);

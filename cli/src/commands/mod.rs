@@ -3,7 +3,7 @@
 mod agents;
 mod apply;
 mod doctor;
-mod follow;
+mod handoff;
 mod invite;
 mod join;
 mod listen;
@@ -84,10 +84,10 @@ enum ClientCommand {
     Recv(recv::Args),
     /// Finish a handoff, or reject it
     #[command(after_help = "Example:\n  xfer ack ID --reject 'That is not my repository.'")]
-    Ack(follow::AckArgs),
+    Ack(handoff::AckArgs),
     /// Withdraw a handoff that you sent
     #[command(after_help = "Example:\n  xfer cancel ID")]
-    Cancel(follow::CancelArgs),
+    Cancel(handoff::CancelArgs),
     /// List your open tasks, sent and received
     #[command(after_help = "Example:\n  xfer tasks --all")]
     Tasks(log::TasksArgs),
@@ -96,7 +96,7 @@ enum ClientCommand {
     Wait(wait::Args),
     /// Show where a handoff stands and its conversation, or fetch its document or attachments
     #[command(after_help = "Example:\n  xfer show ID --doc > task.md")]
-    Show(follow::ShowArgs),
+    Show(handoff::ShowArgs),
     /// Put a handoff's changes in a new worktree, and print its path
     #[command(after_help = "Example:\n  cd \"$(xfer apply ID)\"\n  xfer apply REPLY_ID --here")]
     Apply(apply::Args),
@@ -162,9 +162,9 @@ impl ClientCommand {
             Self::Reply(args) => send::reply(&context, args).await?,
             Self::Listen(args) => listen::run(&context, args).await?,
             Self::Recv(args) => recv::run(&context, args).await?,
-            Self::Ack(args) => follow::ack(&context, args).await?,
-            Self::Cancel(args) => follow::cancel(&context, args).await?,
-            Self::Show(args) => follow::show(&context, args).await?,
+            Self::Ack(args) => handoff::ack(&context, args).await?,
+            Self::Cancel(args) => handoff::cancel(&context, args).await?,
+            Self::Show(args) => handoff::show(&context, args).await?,
             Self::Apply(args) => apply::run(&context, args).await?,
             Self::Log(args) => log::log(&context, args).await?,
             Self::Tasks(args) => log::tasks(&context, args).await?,

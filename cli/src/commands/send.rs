@@ -10,7 +10,7 @@ use xfer_proto::{
 };
 
 use super::{
-    follow::Id,
+    handoff::Id,
     wait::{self, SHORTEST},
 };
 use crate::{

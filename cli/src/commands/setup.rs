@@ -7,11 +7,11 @@ use xfer_client::Config;
 
 use crate::{
     context::Context,
-    on_demand,
-    output::{self, BAD, Cell, GOOD, PENDING, Table},
+    on_demand, output,
     runtimes::Runtime,
     settings::{Plan, Request, SetupRecord, text_of, user_home},
     setup,
+    table::{BAD, Cell, GOOD, PENDING, Table},
 };
 
 #[derive(clap::Args)]

@@ -5,10 +5,7 @@ use std::path::PathBuf;
 use receiver_svc::auth::{Scope, TokenFile};
 use xfer_proto::Name;
 
-use crate::{
-    context::Context,
-    output::{self, Table},
-};
+use crate::{context::Context, output, table::Table};
 
 #[derive(clap::Args)]
 pub(super) struct Args {

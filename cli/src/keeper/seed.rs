@@ -27,7 +27,7 @@ pub(crate) struct Seed {
     pub(crate) dir: PathBuf,
     pub(crate) is_one_shot: bool,
     /// It has only the hooks of xfer 0.1.0's settings.
-    pub(crate) is_bare: bool,
+    pub(crate) has_old_hooks: bool,
     /// The name in its environment was meant for another session.
     pub(crate) is_name_for_another: bool,
     /// Nothing will tell of its end, so it holds its name only during a turn.

@@ -283,9 +283,10 @@ impl Keeper {
 
     /// Ends a turn that is over, if it has been quiet for `at_least` so long.
     pub(super) async fn check_turn(&mut self, at_least: Duration) {
-        let Seed { runtime, process, is_bare, .. } = self.seed;
+        let Seed { runtime, process, has_old_hooks, .. } = self.seed;
         let quiet = self.rules.quiet(Instant::now()).filter(|&quiet| quiet >= at_least);
-        if quiet.is_some_and(|quiet| runtime.dialect().has_gone_idle(process, quiet, is_bare)) {
+        if quiet.is_some_and(|quiet| runtime.dialect().has_gone_idle(process, quiet, has_old_hooks))
+        {
             self.apply(&Kind::Halt.into());
             self.end_if_over(Kind::Halt).await;
         }

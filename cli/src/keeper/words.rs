@@ -90,7 +90,5 @@ pub(super) fn reminder(name: Name, tasks: &[Handoff]) -> Option<String> {
 }
 
 fn summary(handoff: &Handoff) -> String {
-    let mut plain = handoff.summary.chars().map(|c| if text::is_disruptive(c) { ' ' } else { c });
-    let start: String = plain.by_ref().take(SUMMARY_CHARS).collect();
-    if plain.next().is_some() { start + "…" } else { start }
+    text::shorten(&text::fold(&handoff.summary), SUMMARY_CHARS).into_owned()
 }

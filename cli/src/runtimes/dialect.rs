@@ -31,9 +31,9 @@ pub(crate) enum Waking {
 }
 
 pub(crate) trait Dialect: Sync {
-    /// None for an event that says nothing of the session's own agent. `is_bare` is for the
-    /// settings of xfer 0.1.0, which have only the start, the prompt and the stop.
-    fn event(&self, input: &Input, is_bare: bool) -> Option<Event>;
+    /// None for an event that says nothing of the session's own agent. `has_old_hooks` is
+    /// for the settings of xfer 0.1.0, which have only the start, the prompt and the stop.
+    fn event(&self, input: &Input, has_old_hooks: bool) -> Option<Event>;
 
     /// Whether the run ends after one prompt.
     fn is_one_shot(&self, input: &Input, runtime: &Process) -> bool;
@@ -44,7 +44,7 @@ pub(crate) trait Dialect: Sync {
     fn waking(&self) -> Waking;
 
     /// Whether a turn that has been `quiet` for so long has ended without an event.
-    fn has_gone_idle(&self, process: u32, quiet: Duration, is_bare: bool) -> bool;
+    fn has_gone_idle(&self, process: u32, quiet: Duration, has_old_hooks: bool) -> bool;
 
     /// The runtime's process, as its hook sees it.
     fn process(&self) -> Option<Process> {
@@ -56,7 +56,7 @@ pub(crate) trait Dialect: Sync {
     }
 
     /// The process whose exit ends the session in `dir`. None if nothing will tell of its end.
-    fn lifeline(&self, runtime: &Process, _dir: &Path, _is_bare: bool) -> Option<u32> {
+    fn lifeline(&self, runtime: &Process, _dir: &Path, _has_old_hooks: bool) -> Option<u32> {
         Some(runtime.id)
     }
 

@@ -22,7 +22,7 @@ pub use self::{
     error::Error,
     git::git_command,
     incoming::Incoming,
-    merge::{Commits, Merged},
+    merge::Merged,
     pack::{Packed, pack},
     worktree::Worktree,
 };

@@ -20,14 +20,14 @@ use crate::{
 /// Its `Display` says what the merge did.
 #[derive(Debug)]
 pub struct Merged {
-    pub files: Vec<PathBuf>,
-    pub commits: Commits,
+    pub(crate) files: Vec<PathBuf>,
+    pub(crate) commits: Commits,
     unfiltered: Vec<PathBuf>,
 }
 
 /// What became of the peer's commits.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Commits {
+pub(crate) enum Commits {
     /// It had none that this checkout lacks.
     NoneNew,
     /// HEAD moved forward to this one.

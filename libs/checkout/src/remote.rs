@@ -3,8 +3,8 @@
 use gix_url::Scheme;
 use xfer_proto::v1::Workspace;
 
-/// Forges that serve SSH under another host name than HTTPS.
-const SSH_HOSTS: [(&str, &str); 6] = [
+/// Other names that forges go by, most of them for SSH.
+const HOST_ALIASES: [(&str, &str); 6] = [
     ("ssh.github.com", "github.com"),
     ("altssh.gitlab.com", "gitlab.com"),
     ("altssh.bitbucket.org", "bitbucket.org"),
@@ -52,7 +52,7 @@ fn reduce(url: &str, ssh_host: impl FnOnce(&str) -> Option<String>) -> Option<St
     let host = url.host()?;
     let real_host = (url.scheme == Scheme::Ssh).then(|| ssh_host(host)).flatten();
     let host = real_host.as_deref().unwrap_or(host).to_ascii_lowercase();
-    let host = SSH_HOSTS.iter().find(|(ssh, _)| *ssh == host).map_or(&*host, |(_, web)| web);
+    let host = HOST_ALIASES.iter().find(|(alias, _)| *alias == host).map_or(&*host, |(_, web)| web);
 
     let path = str::from_utf8(&url.path).ok()?.split(['?', '#']).next()?.trim_matches('/');
     let path = path.strip_suffix(".git").unwrap_or(path).trim_end_matches('/');

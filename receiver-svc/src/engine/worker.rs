@@ -16,7 +16,7 @@ use super::{
     streams::{Plan, Streams},
 };
 use crate::{
-    mailbox::{Changes, Context, Limits, Needs, StoreError, WorkingSet},
+    mailbox::{Context, Limits, Needs, StoreError, WorkingSet, Writes},
     moment::Moment,
     store::Writer,
 };
@@ -148,7 +148,7 @@ impl Worker {
                 let outcome = rules(&mut set)?;
                 let follow_up = deliver(&self.streams, &mut set, self.shared.queued_bytes.room())?;
                 locked = follow_up.seen.iter().map(|&(name, ..)| name).collect();
-                Ok((set.into_changes(), (outcome, follow_up)))
+                Ok((set.into_writes(), (outcome, follow_up)))
             });
             match outcome {
                 Err(StoreError::Contended) if attempts.next().is_some() => {}
@@ -157,11 +157,11 @@ impl Worker {
             }
         };
         self.report(outcome.as_ref().map(drop));
-        let (changes, (outcome, follow_up)) = outcome.inspect_err(|error| {
+        let (writes, (outcome, follow_up)) = outcome.inspect_err(|error| {
             locked.extend(&needs.names);
             self.restart_streams(locked, error);
         })?;
-        self.note_commit(&changes, &follow_up, began);
+        self.note_commit(&writes, &follow_up, began);
         Ok((outcome, follow_up))
     }
 
@@ -175,7 +175,7 @@ impl Worker {
         self.postponed.extend(names);
     }
 
-    fn note_commit(&mut self, changes: &Changes, follow_up: &FollowUp, began: Instant) {
+    fn note_commit(&mut self, writes: &Writes, follow_up: &FollowUp, began: Instant) {
         for &(name, _, lapse) in &follow_up.seen {
             match lapse {
                 Some(at) => self.lapses.insert(name, at),
@@ -189,15 +189,15 @@ impl Worker {
                 self.revisions.insert(name, now).is_some_and(|was| was != now)
             });
             self.shared.watchers.notify(moved.map(|(name, _)| name).collect::<Vec<_>>());
-            let changed = changes.mailboxes.iter();
+            let changed = writes.mailboxes.iter();
             self.revisions.extend(changed.map(|c| (c.name, c.after.as_ref().map(|m| m.revision))));
         }
-        if !changes.is_empty() {
-            let accepted = changes.accepted.iter().filter(|(record, _)| !record.is_notice());
+        if !writes.is_empty() {
+            let accepted = writes.accepted.iter().filter(|(record, _)| !record.is_notice());
             self.shared.metrics.commit_seconds.observe(began.elapsed().as_secs_f64());
             self.shared.metrics.accepted.inc_by(accepted.count() as u64);
-            self.shared.watchers.notify(changes.mailboxes.iter().map(|change| change.name));
-            log(changes);
+            self.shared.watchers.notify(writes.mailboxes.iter().map(|change| change.name));
+            log(writes);
         }
     }
 
@@ -256,16 +256,16 @@ fn deliver(
     Ok(follow_up)
 }
 
-fn log(changes: &Changes) {
+fn log(writes: &Writes) {
     if !tracing::enabled!(target: HANDOFF_LOG, tracing::Level::INFO) {
         return;
     }
-    for (record, _) in &changes.accepted {
+    for (record, _) in &writes.accepted {
         let (id, sender, recipient) = (&*record.id, &*record.sender, &*record.recipient);
         tracing::info!(target: HANDOFF_LOG, id, sender, recipient, bytes = record.bytes, "accepted");
     }
-    let accepted = changes.accepted.iter().map(|(record, _)| record);
-    for record in accepted.filter(|record| record.attempts > 0).chain(&changes.updated) {
+    let accepted = writes.accepted.iter().map(|(record, _)| record);
+    for record in accepted.filter(|record| record.attempts > 0).chain(&writes.updated) {
         let (id, recipient, attempts) = (&*record.id, &*record.recipient, record.attempts);
         tracing::info!(target: HANDOFF_LOG, id, recipient, attempts, "{}", record.state.word());
     }

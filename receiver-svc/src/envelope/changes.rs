@@ -1,7 +1,7 @@
 //! The paragraph that says what changes came with a handoff, and how to get them.
 
 use xfer_proto::{
-    Kinship, path,
+    path,
     text::shorten,
     v1::{Agent, Changes, Handoff, Kind, Workspace},
 };
@@ -56,7 +56,7 @@ fn how_to_apply(text: &mut String, handoff: &Handoff, sender: &Workspace, reader
     }
     append!(*text, " Before editing, use your xfer `apply` tool, or run `xfer apply {id}` in ");
     let found = reader.matches(sender);
-    match found.checkouts.first().filter(|_| found.kinship >= Kinship::RenamedFork) {
+    match found.checkouts.first().filter(|checkout| checkout.shares_repo(sender)) {
         Some(checkout) => append!(*text, "{}", Code(checkout.top())),
         None => text.push_str("your checkout of that repository"),
     }

@@ -35,7 +35,7 @@ pub(crate) use self::{
     poll::{Poll, TextBytes},
     record::{Record, Task, UploadId},
     register::Registration,
-    storage::{Changes, FinishedDocument, MailboxChange, Room, Transaction, Upload},
+    storage::{FinishedDocument, MailboxChange, Room, Transaction, Upload, Writes},
     subscribe::Claim,
     uploads::{CHUNK_BYTES, CHUNK_TIMEOUT},
     working_set::{Context, Needs, WorkingSet},

@@ -18,7 +18,7 @@ use crate::moment::Moment;
 
 type Result<T> = std::result::Result<T, StoreError>;
 
-/// An open transaction. Its reads do not see [`Changes`] that have yet to be saved.
+/// An open transaction. Its reads do not see [`Writes`] that have yet to be saved.
 pub(crate) trait Transaction {
     /// Those of `names` that exist, locked until the commit.
     fn lock_mailboxes(&mut self, names: &[Name]) -> Result<Vec<Mailbox>>;
@@ -99,7 +99,7 @@ pub(crate) struct Upload {
 
 /// What a transaction has to write.
 #[derive(Default)]
-pub(crate) struct Changes {
+pub(crate) struct Writes {
     pub(crate) mailboxes: Vec<MailboxChange>,
     pub(crate) agents: Vec<Arc<Agent>>,
     /// In the order accepted.
@@ -111,7 +111,7 @@ pub(crate) struct Changes {
     pub(crate) usage: BTreeMap<Account, Usage>,
 }
 
-impl Changes {
+impl Writes {
     pub(crate) fn is_empty(&self) -> bool {
         // Whatever is accepted or registered also changes a mailbox.
         self.mailboxes.is_empty() && self.updated.is_empty()

@@ -17,7 +17,7 @@ use super::{
     error::StoreError,
     model::{Account, Limits, Mailbox, Usage},
     record::Record,
-    storage::{Changes, MailboxChange, Room, Transaction},
+    storage::{MailboxChange, Room, Transaction, Writes},
 };
 use crate::{clock::Now, moment::Moment};
 
@@ -293,25 +293,25 @@ impl<'a> WorkingSet<'a> {
         entries.filter(|entry| entry.content.is_none()).map(|entry| entry.record.seq).collect()
     }
 
-    pub(crate) fn into_changes(self) -> Changes {
-        let mut changes = Changes { usage: self.usage, ..Changes::default() };
+    pub(crate) fn into_writes(self) -> Writes {
+        let mut writes = Writes { usage: self.usage, ..Writes::default() };
         for Locked { mut change, agent, is_agent_changed, .. } in self.mailboxes.into_values() {
             if change.before != change.after || change.has_news || is_agent_changed {
                 change.after.iter_mut().for_each(|mailbox| mailbox.revision += 1);
-                changes.mailboxes.push(change);
-                changes.agents.extend(agent.filter(|_| is_agent_changed));
+                writes.mailboxes.push(change);
+                writes.agents.extend(agent.filter(|_| is_agent_changed));
             }
         }
         for Entry { record, content, was_open, is_changed } in self.entries {
             if let Some(content) = content {
-                changes.accepted.push((record, content));
+                writes.accepted.push((record, content));
             } else if is_changed {
                 if was_open != record.task.is_open() {
-                    changes.opened_or_closed.push(changes.updated.len());
+                    writes.opened_or_closed.push(writes.updated.len());
                 }
-                changes.updated.push(record);
+                writes.updated.push(record);
             }
         }
-        changes
+        writes
     }
 }

@@ -5,7 +5,7 @@ use std::hash::Hash;
 use foldhash::HashMap;
 use xfer_proto::{HandoffId, Name, v1::State};
 
-use crate::mailbox::{Account, Changes, Mailbox, Record, ReplicaId, Usage};
+use crate::mailbox::{Account, Mailbox, Record, ReplicaId, Usage, Writes};
 
 /// A few megabytes. Mail that is never acked must not stay here for ever.
 const RECORDS: usize = 8192;
@@ -23,8 +23,8 @@ pub(super) struct Cache {
 
 impl Cache {
     /// `changes` have been committed. Rows are kept only where no other replica can change them.
-    pub(super) fn apply(&mut self, changes: &Changes, is_shared: bool) {
-        for (account, change) in &changes.usage {
+    pub(super) fn apply(&mut self, writes: &Writes, is_shared: bool) {
+        for (account, change) in &writes.usage {
             if let Some(usage) = self.usage.get_mut(account) {
                 *usage = usage.plus(*change);
             }
@@ -32,11 +32,11 @@ impl Cache {
         if is_shared {
             return;
         }
-        for change in &changes.mailboxes {
+        for change in &writes.mailboxes {
             set(&mut self.mailboxes, MAILBOXES, change.name, change.after.as_ref());
         }
-        let accepted = changes.accepted.iter().map(|(record, _)| record);
-        for record in changes.updated.iter().chain(accepted) {
+        let accepted = writes.accepted.iter().map(|(record, _)| record);
+        for record in writes.updated.iter().chain(accepted) {
             let delivered = (record.state == State::Delivered).then_some(record);
             set(&mut self.delivered, RECORDS, record.id, delivered);
         }

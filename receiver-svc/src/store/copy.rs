@@ -3,9 +3,9 @@
 use anyhow::ensure;
 
 use super::{
+    database::{Bulk, Database, Result, Value},
     open_tasks,
     rows::{ACCOUNT, AGENT, CHUNK, DOCUMENT, HEADER, MAILBOX, RECORD, ROUTE, UPLOAD},
-    session::{Bulk, Result, Session, Value},
 };
 
 /// A value that outlives the row it was read from.
@@ -43,7 +43,10 @@ struct Table<'a> {
 }
 
 /// The target gets all of one state of the source, or nothing. Returns the number of handoffs.
-pub(super) fn copy(mut from: Box<dyn Session>, mut to: Box<dyn Session>) -> anyhow::Result<usize> {
+pub(super) fn copy(
+    mut from: Box<dyn Database>,
+    mut to: Box<dyn Database>,
+) -> anyhow::Result<usize> {
     from.begin_snapshot()?;
     to.begin()?;
     for table in ["mailboxes", "handoffs"] {
@@ -71,8 +74,8 @@ pub(super) fn copy(mut from: Box<dyn Session>, mut to: Box<dyn Session>) -> anyh
 }
 
 fn copy_table(
-    from: &mut (dyn Session + 'static),
-    to: &mut dyn Session,
+    from: &mut (dyn Database + 'static),
+    to: &mut dyn Database,
     &Table { name, columns, key_width, page }: &Table<'_>,
 ) -> Result<usize> {
     let insert = Bulk::insert(name, columns, "");

@@ -5,8 +5,8 @@ use anyhow::{Context, ensure};
 use xfer_proto::v1::Handoff;
 
 use super::{
+    database::{Bulk, Database, Result, Value::Int},
     open_tasks, rows,
-    session::{Bulk, Result, Session, Value::Int},
 };
 use crate::mailbox::Task;
 
@@ -20,9 +20,9 @@ pub(super) const POSTGRES: Migrations =
     [include_str!("postgres/1.sql"), include_str!("postgres/2.sql")];
 
 /// The version in the `format` table, which must exist.
-pub(super) fn read(session: &mut (dyn Session + 'static)) -> Result<usize> {
-    let versions = session.fetch("SELECT version FROM format", &[], |row| row.int())?;
-    versions.first().copied().ok_or_else(super::session::unreadable)
+pub(super) fn read(database: &mut (dyn Database + 'static)) -> Result<usize> {
+    let versions = database.fetch("SELECT version FROM format", &[], |row| row.int())?;
+    versions.first().copied().ok_or_else(super::database::unreadable)
 }
 
 pub(super) fn refuse_newer(version: usize) -> anyhow::Result<()> {
@@ -33,8 +33,8 @@ pub(super) fn refuse_newer(version: usize) -> anyhow::Result<()> {
     Ok(())
 }
 
-pub(super) fn require_current(session: &mut (dyn Session + 'static)) -> anyhow::Result<()> {
-    let version = read(session).context("cannot read the source as an xfer store")?;
+pub(super) fn require_current(database: &mut (dyn Database + 'static)) -> anyhow::Result<()> {
+    let version = read(database).context("cannot read the source as an xfer store")?;
     refuse_newer(version)?;
     ensure!(version == VERSION, "the store has an older format; start receiver-svc on it once");
     Ok(())
@@ -42,37 +42,37 @@ pub(super) fn require_current(session: &mut (dyn Session + 'static)) -> anyhow::
 
 /// Takes a store from `version` to the present one, inside the caller's transaction.
 pub(super) fn migrate(
-    session: &mut (dyn Session + 'static),
+    database: &mut (dyn Database + 'static),
     version: usize,
     migrations: &Migrations,
 ) -> anyhow::Result<()> {
     refuse_newer(version)?;
     for (script, next) in migrations.iter().zip(1..).skip(version) {
-        session.script(script)?;
+        database.script(script)?;
         if next == 2 {
-            list_open_tasks(session)?;
+            list_open_tasks(database)?;
         }
-        session.execute("UPDATE format SET version = ?1", &[Int(next)])?;
+        database.execute("UPDATE format SET version = ?1", &[Int(next)])?;
     }
     Ok(())
 }
 
 /// The part of the migration to format 2 that SQL cannot do, since it decodes headers.
-fn list_open_tasks(session: &mut (dyn Session + 'static)) -> Result<()> {
+fn list_open_tasks(database: &mut (dyn Database + 'static)) -> Result<()> {
     const PAGE: &str = "SELECT seq, sender, recipient, header FROM handoffs \
                         WHERE task = 1 AND seq > ?1 ORDER BY seq LIMIT 1000";
     let set_task = Bulk::update("handoffs", "seq, task");
     let mut after = 0;
     loop {
-        let tasks = session.fetch(PAGE, &[Int(after)], |row| {
+        let tasks = database.fetch(PAGE, &[Int(after)], |row| {
             let ends = (row.int()?, rows::read_name(row)?, rows::read_name(row)?);
             Ok((ends, rows::read_message::<Handoff>(row).unwrap_or_default().takes_replies()))
         })?;
         let Some(&((last, ..), _)) = tasks.last() else { return Ok(()) };
         after = last;
-        open_tasks::add(session, tasks.iter().map(|&(ends, _)| ends))?;
+        open_tasks::add(database, tasks.iter().map(|&(ends, _)| ends))?;
         let from_the_web = tasks.iter().filter(|(_, takes_replies)| !takes_replies);
         let until_ack = Int(Task::OpenUntilAck as i64);
-        session.write(&set_task, from_the_web.map(|&((seq, ..), _)| [Int(seq), until_ack]))?;
+        database.write(&set_task, from_the_web.map(|&((seq, ..), _)| [Int(seq), until_ack]))?;
     }
 }

@@ -8,12 +8,12 @@ use xfer_proto::{
 };
 
 use super::{
-    open_tasks::{self, Side},
-    rows::{self, FINISHED_UNACKED, RECORD, SPAN, UNFINISHED},
-    session::{
-        Result, Session,
+    database::{
+        Database, Result,
         Value::{self, Int, Text},
     },
+    open_tasks::{self, Side},
+    rows::{self, FINISHED_UNACKED, RECORD, SPAN, UNFINISHED},
 };
 use crate::{
     auth::{Pattern, Scope},
@@ -114,7 +114,7 @@ impl<'a> Clause<'a> {
 type Found = Vec<(i64, HandoffStatus)>;
 
 struct Search<'a> {
-    session: &'a mut (dyn Session + 'static),
+    database: &'a mut (dyn Database + 'static),
     clause: Clause<'a>,
     before: i64,
     limit: usize,
@@ -122,14 +122,14 @@ struct Search<'a> {
 }
 
 pub(super) fn search(
-    session: &mut (dyn Session + 'static),
+    database: &mut (dyn Database + 'static),
     filter: &Filter,
     limit: usize,
     now: Moment,
 ) -> Result<Found> {
     let names = Clause::of_names(filter);
     let (clause, before) = (names.clone().and_the_rest(filter), filter.before.unwrap_or(i64::MAX));
-    let mut search = Search { session, clause, before, limit, now };
+    let mut search = Search { database, clause, before, limit, now };
     if let Some(party) = filter.party.filter(|_| filter.only_open) {
         return search.open_tasks(party);
     }
@@ -164,7 +164,7 @@ impl Search<'_> {
         let sql = format!(
             "SELECT {RECORD}, header FROM handoffs WHERE seq IN ({seqs}) ORDER BY seq DESC"
         );
-        self.session.fetch(&sql, params, |row| rows::read_status(row, self.now))
+        self.database.fetch(&sql, params, |row| rows::read_status(row, self.now))
     }
 
     /// Looks only in the spans where those names have written to each other.
@@ -177,7 +177,7 @@ impl Search<'_> {
                 routes.sql()
             );
             let Some(span) =
-                self.session.fetch(&sql, &routes.params, |row| row.int::<i64>())?.pop()
+                self.database.fetch(&sql, &routes.params, |row| row.int::<i64>())?.pop()
             else {
                 break;
             };
@@ -191,7 +191,7 @@ impl Search<'_> {
     fn open_tasks(&mut self, party: Name) -> Result<Found> {
         let (mut found, mut before) = (Vec::new(), self.before);
         while found.len() < self.limit {
-            let seqs = open_tasks::newest(self.session, party, Side::Either, before, self.limit)?;
+            let seqs = open_tasks::newest(self.database, party, Side::Either, before, self.limit)?;
             let Some(&oldest) = seqs.last() else { break };
             before = oldest;
             let seqs = seqs.iter().map(i64::to_string).collect::<Vec<_>>().join(", ");

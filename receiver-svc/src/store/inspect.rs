@@ -6,8 +6,8 @@ use xfer_proto::{Name, v1::Agent};
 
 use super::{
     Location, Reader,
+    database::Columns,
     rows::{self, MAILBOX, RECORD},
-    session::Columns,
 };
 use crate::mailbox::{Account, Mailbox, Record, Transaction, Usage};
 
@@ -27,24 +27,24 @@ pub(crate) struct Snapshot {
 impl Reader {
     pub(crate) async fn snapshot(self: &Arc<Self>) -> Snapshot {
         let reading = self.read(|tables, _| {
-            let session = &mut tables.session;
-            session.begin_snapshot()?;
-            let mut keys = |sql| session.fetch(sql, &[], |row| row.int());
+            let database = &mut tables.database;
+            database.begin_snapshot()?;
+            let mut keys = |sql| database.fetch(sql, &[], |row| row.int());
             let documents = keys("SELECT seq FROM documents ORDER BY seq")?;
             let uploads = keys("SELECT id FROM uploads ORDER BY id")?;
             let chunks = keys("SELECT upload FROM chunks ORDER BY upload")?;
             let sql = format!("SELECT {MAILBOX} FROM mailboxes ORDER BY name");
-            let mailboxes = session.fetch(&sql, &[], rows::read_mailbox)?;
+            let mailboxes = database.fetch(&sql, &[], rows::read_mailbox)?;
             let sql = format!("SELECT {RECORD} FROM handoffs ORDER BY seq");
-            let records = session.fetch(&sql, &[], rows::read_record)?;
+            let records = database.fetch(&sql, &[], rows::read_record)?;
             let read = |row: &mut Columns<'_>| {
                 Ok((Account(row.int()?), Usage { bytes: row.int()?, mailboxes: row.int()? }))
             };
-            let usage = session.fetch("SELECT id, bytes, mailboxes FROM accounts", &[], read)?;
+            let usage = database.fetch("SELECT id, bytes, mailboxes FROM accounts", &[], read)?;
             let mut agents =
                 tables.agents(&mailboxes.iter().map(|m| m.name).collect::<Vec<_>>())?;
             agents.sort_by_key(|&(name, _)| name);
-            tables.session.rollback();
+            tables.database.rollback();
             let usage = usage.into_iter().filter(|(_, usage)| *usage != Usage::default()).collect();
             Ok(Snapshot { mailboxes, agents, records, documents, usage, uploads, chunks })
         });

@@ -8,6 +8,7 @@ macro_rules! statements {
 mod cache;
 mod consumers;
 mod copy;
+mod database;
 mod format;
 mod history;
 #[cfg(test)]
@@ -18,7 +19,6 @@ mod reader;
 mod replicas;
 mod rows;
 mod save;
-mod session;
 mod sqlite;
 mod transaction;
 mod writer;
@@ -27,9 +27,9 @@ use std::{path::PathBuf, sync::Arc};
 
 use anyhow::bail;
 
+use self::database::Database;
 #[cfg(test)]
 pub(crate) use self::inspect::Snapshot;
-use self::session::Session;
 pub(crate) use self::{
     history::Filter, postgres::Announcements, reader::Reader, sqlite::Options, writer::Writer,
 };
@@ -66,14 +66,14 @@ impl Location {
         &self,
         replica: ReplicaId,
         options: Options,
-    ) -> anyhow::Result<Box<dyn Session>> {
+    ) -> anyhow::Result<Box<dyn Database>> {
         Ok(match self {
             Self::Sqlite(path) => Box::new(sqlite::open_for_writing(path, options)?),
             Self::Postgres(server) => Box::new(postgres::open_for_writing(server, replica)?),
         })
     }
 
-    fn open_for_reading(&self) -> session::Result<Box<dyn Session>> {
+    fn open_for_reading(&self) -> database::Result<Box<dyn Database>> {
         Ok(match self {
             Self::Sqlite(path) => Box::new(sqlite::open_for_reading(path)?),
             Self::Postgres(server) => Box::new(postgres::open_for_reading(server)?),
@@ -87,12 +87,12 @@ pub(crate) fn open(
     clock: Arc<dyn Clock>,
 ) -> anyhow::Result<Store> {
     let replica = ReplicaId(fastrand::i64(1..));
-    let session = location.open_for_writing(replica, options)?;
+    let database = location.open_for_writing(replica, options)?;
     let announcements = match &location {
         Location::Sqlite(_) => None,
         Location::Postgres(server) => Some(Announcements::new(Arc::clone(server), replica)),
     };
-    let writer = Writer::new(session, replica, announcements.is_some(), Arc::clone(&clock))?;
+    let writer = Writer::new(database, replica, announcements.is_some(), Arc::clone(&clock))?;
     let reader = Reader::new(Box::new(move || location.open_for_reading()), clock);
     Ok(Store { writer, reader, announcements })
 }

@@ -8,8 +8,8 @@ use std::collections::BTreeMap;
 
 use xfer_proto::Name;
 
-use super::session::{
-    Bulk, Result, Session,
+use super::database::{
+    Bulk, Database, Result,
     Value::{Int, Text},
 };
 
@@ -40,21 +40,21 @@ pub(super) enum Side {
 }
 
 pub(super) fn add(
-    session: &mut (dyn Session + 'static),
+    database: &mut (dyn Database + 'static),
     tasks: impl Iterator<Item = Ends>,
 ) -> Result<()> {
-    write(session, &SET, tasks)
+    write(database, &SET, tasks)
 }
 
 pub(super) fn remove(
-    session: &mut (dyn Session + 'static),
+    database: &mut (dyn Database + 'static),
     tasks: impl Iterator<Item = Ends>,
 ) -> Result<()> {
-    write(session, &CLEAR, tasks)
+    write(database, &CLEAR, tasks)
 }
 
 fn write(
-    session: &mut (dyn Session + 'static),
+    database: &mut (dyn Database + 'static),
     bulk: &Bulk,
     tasks: impl Iterator<Item = Ends>,
 ) -> Result<()> {
@@ -67,12 +67,12 @@ fn write(
     let rows = words.iter().map(|((word, name), [sent, received])| {
         [Int(word / WORDS_IN_BLOCK), Text(name), Int(*word), Int(*sent), Int(*received)]
     });
-    session.write(bulk, rows)
+    database.write(bulk, rows)
 }
 
 /// Up to `limit` keys below `before`, newest first.
 pub(super) fn newest(
-    session: &mut (dyn Session + 'static),
+    database: &mut (dyn Database + 'static),
     name: Name,
     side: Side,
     before: i64,
@@ -96,7 +96,7 @@ pub(super) fn newest(
         Int(before / WORD),
         Int(i64::try_from(limit).unwrap_or(i64::MAX).saturating_add(1)),
     ];
-    let words = session.fetch(&sql, &params, |row| Ok((row.int::<i64>()?, row.int::<i64>()?)))?;
+    let words = database.fetch(&sql, &params, |row| Ok((row.int::<i64>()?, row.int::<i64>()?)))?;
     let seqs = words.into_iter().flat_map(|(word, bits)| {
         (0..WORD).rev().filter(move |bit| bits >> bit & 1 == 1).map(move |bit| word * WORD + bit)
     });
@@ -104,7 +104,7 @@ pub(super) fn newest(
 }
 
 /// Drops the rows of handoffs that retention has dropped.
-pub(super) fn forget_old(session: &mut (dyn Session + 'static)) -> Result<()> {
+pub(super) fn forget_old(database: &mut (dyn Database + 'static)) -> Result<()> {
     let sql = "DELETE FROM open_tasks WHERE block < (SELECT min(seq) FROM handoffs) / ?1";
-    session.execute(sql, &[Int(WORD * WORDS_IN_BLOCK)])
+    database.execute(sql, &[Int(WORD * WORDS_IN_BLOCK)])
 }

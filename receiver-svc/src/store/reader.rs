@@ -13,13 +13,13 @@ use xfer_proto::{
 };
 
 use super::{
+    database::{
+        Bulk, Database, Result,
+        Value::{Int, Text},
+    },
     history::{self, Filter},
     replicas,
     rows::{self, MAILBOX, RECORD, UNFINISHED},
-    session::{
-        Bulk, Result, Session,
-        Value::{Int, Text},
-    },
     transaction::Tables,
 };
 use crate::{
@@ -34,7 +34,7 @@ statements! {
     STATUSES = Bulk::by_key(&format!("SELECT {RECORD}, header FROM handoffs"), "id");
 }
 
-pub(super) type Connect = Box<dyn Fn() -> Result<Box<dyn Session>> + Send + Sync>;
+pub(super) type Connect = Box<dyn Fn() -> Result<Box<dyn Database>> + Send + Sync>;
 
 pub(crate) struct Reader {
     connect: Connect,
@@ -68,7 +68,7 @@ impl Reader {
             let tables = idle().pop();
             let mut tables = tables.map_or_else(|| (reader.connect)().map(Tables::new), Ok)?;
             let found =
-                tables.session.now().and_then(|now| read(&mut tables, reader.clock.wall(now)));
+                tables.database.now().and_then(|now| read(&mut tables, reader.clock.wall(now)));
             idle().push(tables);
             drop(turn);
             found
@@ -87,7 +87,7 @@ impl Reader {
         ids: Vec<HandoffId>,
     ) -> Result<Vec<(Record, HandoffStatus)>> {
         self.read(move |tables, now| {
-            tables.session.fetch_each(&STATUSES, ids.iter().map(|id| Text(id)), |row| {
+            tables.database.fetch_each(&STATUSES, ids.iter().map(|id| Text(id)), |row| {
                 let record = rows::read_record(row)?;
                 Ok((record.clone(), record.into_status(rows::read_header(row)?, now)))
             })
@@ -116,7 +116,7 @@ impl Reader {
         self.read(move |tables, _| {
             let sql = "SELECT checksum, body FROM chunks WHERE upload = ?1 AND number = ?2";
             let mut found =
-                tables.session.fetch(sql, &[Int(upload.0), Int(number.cast_signed())], |row| {
+                tables.database.fetch(sql, &[Int(upload.0), Int(number.cast_signed())], |row| {
                     let (sum, body) = (row.int::<i64>()?, row.bytes()?);
                     if sum != rows::checksum(&[], body) {
                         return Err(StoreError::Damaged(
@@ -135,7 +135,7 @@ impl Reader {
         self.read(move |tables, _| {
             let sql = "SELECT last_position FROM mailboxes WHERE name = ?1";
             Ok(tables
-                .session
+                .database
                 .fetch(sql, &[Text(&name)], |row| row.int())?
                 .pop()
                 .unwrap_or_default())
@@ -149,7 +149,7 @@ impl Reader {
         filter: Filter,
         limit: usize,
     ) -> Result<Vec<(i64, HandoffStatus)>> {
-        self.read(move |tables, now| history::search(tables.session.as_mut(), &filter, limit, now))
+        self.read(move |tables, now| history::search(tables.database.as_mut(), &filter, limit, now))
             .await
     }
 
@@ -161,7 +161,7 @@ impl Reader {
         limit: u32,
     ) -> Result<Vec<(Name, AgentStatus)>> {
         self.read(move |tables, now| {
-            let live = replicas::live(tables.session.as_mut(), now)?;
+            let live = replicas::live(tables.database.as_mut(), now)?;
             let test = if only.is_some() { "=" } else { ">" };
             let sql = format!(
                 "SELECT {MAILBOX}, profile FROM mailboxes JOIN agents USING (name) \
@@ -169,7 +169,7 @@ impl Reader {
             );
             let params =
                 [Text(only.as_deref().or(after.as_deref()).unwrap_or_default()), Int(limit.into())];
-            tables.session.fetch(&sql, &params, |row| {
+            tables.database.fetch(&sql, &params, |row| {
                 let mailbox = rows::read_mailbox(row)?;
                 let is_live = |stream: StreamId| live.contains(&stream.replica);
                 let subscribers =
@@ -197,7 +197,7 @@ impl Reader {
         work: impl FnOnce(&[Name]) -> T + Send + 'static,
     ) -> Result<T> {
         let sql = "SELECT name FROM mailboxes";
-        self.read(|tables, _| Ok(work(&tables.session.fetch(sql, &[], rows::read_name)?))).await
+        self.read(|tables, _| Ok(work(&tables.database.fetch(sql, &[], rows::read_name)?))).await
     }
 
     pub(crate) async fn backlog(self: &Arc<Self>) -> Result<Backlog> {
@@ -209,7 +209,7 @@ impl Reader {
                  FROM mailboxes WHERE waiting > 0"
             );
             let mailboxes = tables
-                .session
+                .database
                 .fetch(&sql, &[Int(now.0)], |row| Ok((row.int::<i64>()?, Moment(row.int()?))))?;
             Ok(Backlog {
                 handoffs: mailboxes.iter().map(|(waiting, _)| waiting).sum(),

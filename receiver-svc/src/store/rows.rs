@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::{
     consumers,
-    session::{
+    database::{
         Columns, Result,
         Value::{self, Bytes, Int, Text},
         unreadable,

@@ -3,14 +3,15 @@
 use foldhash::HashSet;
 
 use super::{
-    consumers, open_tasks,
-    rows::{self, ACCOUNT, AGENT, DOCUMENT, HEADER, MAILBOX, PROGRESS, RECORD, ROUTE, SPAN},
-    session::{
-        Bulk, Result, Session,
+    consumers,
+    database::{
+        Bulk, Database, Result,
         Value::{Bytes, Int, Text},
     },
+    open_tasks,
+    rows::{self, ACCOUNT, AGENT, DOCUMENT, HEADER, MAILBOX, PROGRESS, RECORD, ROUTE, SPAN},
 };
-use crate::mailbox::{Changes, Record};
+use crate::mailbox::{Record, Writes};
 
 statements! {
     INSERT_MAILBOXES = Bulk::insert("mailboxes", MAILBOX, "");
@@ -35,51 +36,51 @@ statements! {
 
 /// Gives the accepted handoffs their keys. That is its only read, so that a remote store can send
 /// all the writes together.
-pub(super) fn save(session: &mut (dyn Session + 'static), changes: &mut Changes) -> Result<()> {
-    if !changes.accepted.is_empty() {
-        let seqs = session.next_seqs(changes.accepted.len())?;
-        changes.accepted.iter_mut().zip(seqs).for_each(|((record, _), seq)| record.seq = seq);
+pub(super) fn save(database: &mut (dyn Database + 'static), writes: &mut Writes) -> Result<()> {
+    if !writes.accepted.is_empty() {
+        let seqs = database.next_seqs(writes.accepted.len())?;
+        writes.accepted.iter_mut().zip(seqs).for_each(|((record, _), seq)| record.seq = seq);
     }
-    save_mailboxes(session, changes)?;
-    save_handoffs(session, changes)?;
-    save_open_tasks(session, changes)?;
-    let usage = changes.usage.iter();
-    session.write(&ADD_USAGE, usage.map(|(id, by)| [Int(id.0), Int(by.bytes), Int(by.mailboxes)]))
+    save_mailboxes(database, writes)?;
+    save_handoffs(database, writes)?;
+    save_open_tasks(database, writes)?;
+    let usage = writes.usage.iter();
+    database.write(&ADD_USAGE, usage.map(|(id, by)| [Int(id.0), Int(by.bytes), Int(by.mailboxes)]))
 }
 
-fn save_mailboxes(session: &mut (dyn Session + 'static), changes: &Changes) -> Result<()> {
+fn save_mailboxes(database: &mut (dyn Database + 'static), writes: &Writes) -> Result<()> {
     for (bulk, existed) in [(&INSERT_MAILBOXES, false), (&UPDATE_MAILBOXES, true)] {
-        let changes = changes.mailboxes.iter().filter(|change| change.before.is_some() == existed);
-        let kept = changes.filter_map(|change| change.after.as_ref());
+        let writes = writes.mailboxes.iter().filter(|change| change.before.is_some() == existed);
+        let kept = writes.filter_map(|change| change.after.as_ref());
         let kept: Vec<_> = kept.map(|mailbox| (mailbox, consumers::encode(mailbox))).collect();
-        session
+        database
             .write(bulk, kept.iter().map(|(mailbox, encoded)| rows::mailbox(mailbox, encoded)))?;
     }
     for delete in [&DELETE_MAILBOXES, &DELETE_AGENTS] {
-        let deleted = changes.mailboxes.iter().filter(|c| c.before.is_some() && c.after.is_none());
-        session.write(delete, deleted.map(|change| [Text(&change.name)]))?;
+        let deleted = writes.mailboxes.iter().filter(|c| c.before.is_some() && c.after.is_none());
+        database.write(delete, deleted.map(|change| [Text(&change.name)]))?;
     }
     let agents: Vec<_> =
-        changes.agents.iter().map(|agent| (&agent.name, rows::encode_agent(agent))).collect();
-    session
+        writes.agents.iter().map(|agent| (&agent.name, rows::encode_agent(agent))).collect();
+    database
         .write(&SAVE_AGENTS, agents.iter().map(|(name, [a, b])| [Text(name), Bytes(a), Bytes(b)]))
 }
 
-fn save_handoffs(session: &mut (dyn Session + 'static), changes: &Changes) -> Result<()> {
-    let accepted = &changes.accepted;
-    session.write(&UPDATE_HANDOFFS, changes.updated.iter().map(rows::progress))?;
-    session.write(&INSERT_HANDOFFS, accepted.iter().map(|(r, c)| rows::handoff(r, c)))?;
-    session.write(&INSERT_DOCUMENTS, accepted.iter().map(|(r, c)| rows::document(r, c)))?;
+fn save_handoffs(database: &mut (dyn Database + 'static), writes: &Writes) -> Result<()> {
+    let accepted = &writes.accepted;
+    database.write(&UPDATE_HANDOFFS, writes.updated.iter().map(rows::progress))?;
+    database.write(&INSERT_HANDOFFS, accepted.iter().map(|(r, c)| rows::handoff(r, c)))?;
+    database.write(&INSERT_DOCUMENTS, accepted.iter().map(|(r, c)| rows::document(r, c)))?;
     let routes: HashSet<_> =
         accepted.iter().map(|(r, _)| (r.seq / SPAN, &*r.sender, &*r.recipient)).collect();
     let routes = routes.into_iter().map(|(span, from, to)| [Int(span), Text(from), Text(to)]);
-    session.write(&INSERT_ROUTES, routes)
+    database.write(&INSERT_ROUTES, routes)
 }
 
-fn save_open_tasks(session: &mut (dyn Session + 'static), changes: &Changes) -> Result<()> {
+fn save_open_tasks(database: &mut (dyn Database + 'static), writes: &Writes) -> Result<()> {
     let ends = |record: &Record| (record.seq, record.sender, record.recipient);
-    let changed = || changes.opened_or_closed.iter().map(|&index| &changes.updated[index]);
-    let accepted = changes.accepted.iter().map(|(record, _)| record);
-    open_tasks::add(session, accepted.chain(changed()).filter(|r| r.task.is_open()).map(ends))?;
-    open_tasks::remove(session, changed().filter(|record| !record.task.is_open()).map(ends))
+    let changed = || writes.opened_or_closed.iter().map(|&index| &writes.updated[index]);
+    let accepted = writes.accepted.iter().map(|(record, _)| record);
+    open_tasks::add(database, accepted.chain(changed()).filter(|r| r.task.is_open()).map(ends))?;
+    open_tasks::remove(database, changed().filter(|record| !record.task.is_open()).map(ends))
 }

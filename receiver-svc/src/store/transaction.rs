@@ -10,14 +10,14 @@ use xfer_proto::{
 
 use super::{
     cache::{self, Cache},
+    database::{
+        Bulk, Columns, Database, Result,
+        Value::{self, Bytes, Int, Text},
+    },
     open_tasks::{self, Side},
     replicas,
     rows::{
         self, ACCOUNT, AGENT, CHUNK, FINISHED, MAILBOX, RECORD, SPAN, UNFINISHED, UPLOAD, WORKING,
-    },
-    session::{
-        Bulk, Columns, Result, Session,
-        Value::{self, Bytes, Int, Text},
     },
 };
 use crate::{
@@ -48,19 +48,19 @@ statements! {
 
 /// The store's tables, through one connection.
 pub(super) struct Tables {
-    pub(super) session: Box<dyn Session>,
+    pub(super) database: Box<dyn Database>,
     pub(super) cache: Cache,
 }
 
 impl Tables {
-    pub(super) fn new(session: Box<dyn Session>) -> Self {
-        Self { session, cache: Cache::default() }
+    pub(super) fn new(database: Box<dyn Database>) -> Self {
+        Self { database, cache: Cache::default() }
     }
 
     /// Brings what is remembered of these accounts up to date.
     pub(super) fn read_usage(&mut self, accounts: &[Account]) -> Result<()> {
         let ids = accounts.iter().map(|account| Int(account.0));
-        let found = self.session.fetch_each(&USAGES, ids, |row| {
+        let found = self.database.fetch_each(&USAGES, ids, |row| {
             Ok((Account(row.int()?), Usage { bytes: row.int()?, mailboxes: row.int()? }))
         })?;
         self.cache.usage.extend(accounts.iter().map(|&account| (account, Usage::default())));
@@ -70,7 +70,7 @@ impl Tables {
 
     fn select_records(&mut self, rest: &str, params: &[Value<'_>]) -> Result<Vec<Record>> {
         let sql = format!("SELECT {RECORD} FROM handoffs WHERE {rest}");
-        self.session.fetch(&sql, params, rows::read_record)
+        self.database.fetch(&sql, params, rows::read_record)
     }
 
     /// One for each of `seqs`, in that order. The first column of `bulk` is the key.
@@ -81,7 +81,7 @@ impl Tables {
         read: impl Fn(&mut Columns<'_>) -> Result<Option<T>>,
     ) -> Result<Vec<Option<T>>> {
         let keys = seqs.iter().copied().map(Int);
-        let found = self.session.fetch_each(bulk, keys, |row| Ok((row.int()?, read(row)?)))?;
+        let found = self.database.fetch_each(bulk, keys, |row| Ok((row.int()?, read(row)?)))?;
         let mut found: HashMap<i64, Option<T>> = found.into_iter().collect();
         Ok(seqs.iter().map(|seq| found.remove(seq).flatten()).collect())
     }
@@ -95,12 +95,12 @@ impl Transaction for Tables {
     fn lock_mailboxes(&mut self, names: &[Name]) -> Result<Vec<Mailbox>> {
         let (mut found, missing) = cache::look_up(&self.cache.mailboxes, names);
         let missing = missing.into_iter().map(|name| Text(name));
-        found.extend(self.session.fetch_each(&LOCK_MAILBOXES, missing, rows::read_mailbox)?);
+        found.extend(self.database.fetch_each(&LOCK_MAILBOXES, missing, rows::read_mailbox)?);
         Ok(found)
     }
 
     fn agents(&mut self, names: &[Name]) -> Result<Vec<(Name, Agent)>> {
-        self.session.fetch_each(&AGENTS, names.iter().map(|name| Text(name)), |row| {
+        self.database.fetch_each(&AGENTS, names.iter().map(|name| Text(name)), |row| {
             let (name, profile) = (rows::read_name(row)?, rows::read_message(row)?);
             Ok((name, Agent { checkouts: rows::read_message::<Agent>(row)?.checkouts, ..profile }))
         })
@@ -109,7 +109,7 @@ impl Transaction for Tables {
     fn dead_among(&mut self, mut replicas: Vec<ReplicaId>, now: Moment) -> Result<Vec<ReplicaId>> {
         // One that is not in the cache may have started since.
         if replicas.iter().any(|replica| !self.cache.live_replicas.contains(replica)) {
-            self.cache.live_replicas = replicas::live(self.session.as_mut(), now)?;
+            self.cache.live_replicas = replicas::live(self.database.as_mut(), now)?;
         }
         replicas.retain(|replica| !self.cache.live_replicas.contains(replica));
         replicas.sort_unstable_by_key(|replica| replica.0);
@@ -120,12 +120,12 @@ impl Transaction for Tables {
     fn records(&mut self, ids: &[HandoffId]) -> Result<Vec<Record>> {
         let (mut found, missing) = cache::look_up(&self.cache.delivered, ids);
         let missing = missing.into_iter().map(|id| Text(id));
-        found.extend(self.session.fetch_each(&RECORDS, missing, rows::read_record)?);
+        found.extend(self.database.fetch_each(&RECORDS, missing, rows::read_record)?);
         Ok(found)
     }
 
     fn replies(&mut self, ids: &[HandoffId]) -> Result<Vec<Record>> {
-        self.session.fetch_each(&REPLIES, ids.iter().map(|id| Text(id)), rows::read_record)
+        self.database.fetch_each(&REPLIES, ids.iter().map(|id| Text(id)), rows::read_record)
     }
 
     fn contents(&mut self, seqs: &[i64]) -> Result<Vec<Option<Content>>> {
@@ -154,9 +154,9 @@ impl Transaction for Tables {
     }
 
     fn open_tasks_to(&mut self, name: Name) -> Result<Vec<Record>> {
-        let session = self.session.as_mut();
-        let seqs = open_tasks::newest(session, name, Side::Recipient, i64::MAX, usize::MAX)?;
-        session.fetch_each(&RECORDS_BY_SEQ, seqs.into_iter().rev().map(Int), rows::read_record)
+        let database = self.database.as_mut();
+        let seqs = open_tasks::newest(database, name, Side::Recipient, i64::MAX, usize::MAX)?;
+        database.fetch_each(&RECORDS_BY_SEQ, seqs.into_iter().rev().map(Int), rows::read_record)
     }
 
     fn overdue(&mut self, now: Moment, limit: usize) -> Result<Vec<Record>> {
@@ -168,11 +168,11 @@ impl Transaction for Tables {
 
     fn abandoned(&mut self, cutoff: Moment, limit: usize) -> Result<Vec<Name>> {
         let sql = "SELECT name FROM mailboxes WHERE waiting = 0 AND last_seen < ?1 LIMIT ?2";
-        self.session.fetch(sql, &[Int(cutoff.0), count(limit)], rows::read_name)
+        self.database.fetch(sql, &[Int(cutoff.0), count(limit)], rows::read_name)
     }
 
     fn room(&mut self) -> Result<Room> {
-        self.session.room()
+        self.database.room()
     }
 
     fn usage(&mut self, account: Account) -> Result<Usage> {
@@ -193,7 +193,7 @@ impl Transaction for Tables {
              WHERE {} AND has_document = 1 AND changed_at < ?1 ORDER BY changed_at LIMIT ?2",
             if of_open_tasks { WORKING } else { FINISHED }
         );
-        self.session.fetch(&sql, &[Int(cutoff.0), count(limit)], |row| {
+        self.database.fetch(&sql, &[Int(cutoff.0), count(limit)], |row| {
             let (seq, bytes) = (row.int()?, row.int::<i64>()?.max(0).cast_unsigned());
             Ok(FinishedDocument { seq, bytes, upload: rows::read_upload(row)? })
         })
@@ -201,10 +201,10 @@ impl Transaction for Tables {
 
     fn drop_documents(&mut self, documents: &[FinishedDocument]) -> Result<()> {
         for bulk in [&MARK_DOCUMENTS_GONE, &DELETE_DOCUMENTS] {
-            self.session.write(bulk, documents.iter().map(|document| [Int(document.seq)]))?;
+            self.database.write(bulk, documents.iter().map(|document| [Int(document.seq)]))?;
         }
         let uploads = documents.iter().filter_map(|document| document.upload);
-        self.session.write(&DELETE_CHUNKS, uploads.map(|id| [Int(id.0)]))
+        self.database.write(&DELETE_CHUNKS, uploads.map(|id| [Int(id.0)]))
     }
 
     fn drop_records(&mut self, cutoff: Moment, limit: usize) -> Result<Vec<Account>> {
@@ -215,20 +215,20 @@ impl Transaction for Tables {
         };
         let sql = format!("{} UNION ALL {} LIMIT ?2", among(FINISHED), among(WORKING));
         let seqs =
-            self.session.fetch(&sql, &[Int(cutoff.0), count(limit)], |row| row.int().map(Int))?;
+            self.database.fetch(&sql, &[Int(cutoff.0), count(limit)], |row| row.int().map(Int))?;
         let accounts =
-            self.session.fetch_each(&DELETE_RECORDS, seqs, |row| row.int().map(Account))?;
+            self.database.fetch_each(&DELETE_RECORDS, seqs, |row| row.int().map(Account))?;
         if !accounts.is_empty() {
             let sql = "DELETE FROM routes WHERE span < (SELECT min(seq) FROM handoffs) / ?1";
-            self.session.execute(sql, &[Int(SPAN)])?;
-            open_tasks::forget_old(self.session.as_mut())?;
+            self.database.execute(sql, &[Int(SPAN)])?;
+            open_tasks::forget_old(self.database.as_mut())?;
         }
         Ok(accounts)
     }
 
     fn create_upload(&mut self, id: UploadId, upload: Upload, until: Moment) -> Result<()> {
         let row = [id.0, upload.account.0, upload.bytes.cast_signed(), until.0].map(Int);
-        self.session.write(&INSERT_UPLOAD, [row])
+        self.database.write(&INSERT_UPLOAD, [row])
     }
 
     fn save_chunk(
@@ -239,26 +239,26 @@ impl Transaction for Tables {
         until: Moment,
     ) -> Result<bool> {
         let sql = "UPDATE uploads SET kept_until = ?2 WHERE id = ?1 RETURNING id";
-        if self.session.fetch(sql, &[Int(id.0), Int(until.0)], |_| Ok(()))?.is_empty() {
+        if self.database.fetch(sql, &[Int(id.0), Int(until.0)], |_| Ok(()))?.is_empty() {
             return Ok(false);
         }
         let row = [Int(id.0), Int(number), Int(rows::checksum(&[], body)), Bytes(body)];
-        self.session.write(&INSERT_CHUNK, [row]).map(|()| true)
+        self.database.write(&INSERT_CHUNK, [row]).map(|()| true)
     }
 
     fn end_upload(&mut self, id: UploadId) -> Result<Option<Upload>> {
         let sql = "DELETE FROM uploads WHERE id = ?1 RETURNING account, bytes";
         let read =
             |row: &mut Columns<'_>| Ok(Upload { account: Account(row.int()?), bytes: row.int()? });
-        Ok(self.session.fetch(sql, &[Int(id.0)], read)?.pop())
+        Ok(self.database.fetch(sql, &[Int(id.0)], read)?.pop())
     }
 
     fn drop_chunks(&mut self, id: UploadId) -> Result<()> {
-        self.session.write(&DELETE_CHUNKS, [[Int(id.0)]])
+        self.database.write(&DELETE_CHUNKS, [[Int(id.0)]])
     }
 
     fn stalled_upload(&mut self, now: Moment) -> Result<Option<UploadId>> {
         let sql = "SELECT id FROM uploads WHERE kept_until <= ?1 LIMIT 1";
-        Ok(self.session.fetch(sql, &[Int(now.0)], |row| row.int().map(UploadId))?.pop())
+        Ok(self.database.fetch(sql, &[Int(now.0)], |row| row.int().map(UploadId))?.pop())
     }
 }

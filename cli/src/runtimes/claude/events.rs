@@ -18,7 +18,7 @@ const TOOLS: &str = "xfer's tools are `mcp__xfer__read`, `mcp__xfer__reply` and 
 pub(crate) struct Claude;
 
 impl Dialect for Claude {
-    fn event(&self, input: &Input, _is_bare: bool) -> Option<Event> {
+    fn event(&self, input: &Input, _has_old_hooks: bool) -> Option<Event> {
         let is_notification =
             input.prompt.as_ref().is_some_and(|text| text.starts_with("<task-notification>"));
         let kind = match &*input.hook_event_name {
@@ -53,7 +53,7 @@ impl Dialect for Claude {
 
     /// Esc, a denied tool and a blocked prompt fire no event, but they do show in a status file.
     /// That file is not documented. Without it, mail waits for the next prompt.
-    fn has_gone_idle(&self, process: u32, _quiet: Duration, _is_bare: bool) -> bool {
+    fn has_gone_idle(&self, process: u32, _quiet: Duration, _has_old_hooks: bool) -> bool {
         status(process).is_some_and(|status| status != "busy" && status != "waiting")
     }
 

@@ -20,7 +20,7 @@ use crate::runtimes::{
 };
 
 /// Without the `Interrupt` hook, only time tells that a turn is over.
-const LONGEST_BARE_TURN: Duration = Duration::from_secs(60 * 60);
+const LONGEST_TURN_WITH_OLD_HOOKS: Duration = Duration::from_secs(60 * 60);
 
 /// The subcommands that run beside Codex's terminal interface.
 const NO_TERMINAL: [&str; 6] = ["app-server", "exec", "e", "queue", "mcp-server", "sandbox"];
@@ -28,7 +28,7 @@ const NO_TERMINAL: [&str; 6] = ["app-server", "exec", "e", "queue", "mcp-server"
 pub(crate) struct Codex;
 
 impl Dialect for Codex {
-    fn event(&self, input: &Input, _is_bare: bool) -> Option<Event> {
+    fn event(&self, input: &Input, _has_old_hooks: bool) -> Option<Event> {
         let kind = match &*input.hook_event_name {
             _ if input.agent_id.is_some() => return None,
             "SessionStart" => input.start(),
@@ -65,8 +65,8 @@ impl Dialect for Codex {
         })
     }
 
-    fn has_gone_idle(&self, _process: u32, quiet: Duration, is_bare: bool) -> bool {
-        is_bare && quiet > LONGEST_BARE_TURN
+    fn has_gone_idle(&self, _process: u32, quiet: Duration, has_old_hooks: bool) -> bool {
+        has_old_hooks && quiet > LONGEST_TURN_WITH_OLD_HOOKS
     }
 
     fn anchor(&self, input: &Input, runtime: &Process) -> Anchor {
@@ -76,8 +76,8 @@ impl Dialect for Codex {
     /// The daemon keeps a session for a minute after its terminal has closed, and a wake-up would
     /// run it there unseen. Nothing links the two, so this takes the likeliest terminal. If that is
     /// the wrong one and closes, the session is offline until its next prompt.
-    fn lifeline(&self, runtime: &Process, dir: &Path, is_bare: bool) -> Option<u32> {
-        if is_bare {
+    fn lifeline(&self, runtime: &Process, dir: &Path, has_old_hooks: bool) -> Option<u32> {
+        if has_old_hooks {
             return None;
         }
         if !runtime.has_option(&["--managed-daemon"]) {

@@ -14,7 +14,7 @@ const LONGEST_QUIET: Duration = Duration::from_secs(15 * 60);
 pub(crate) struct Gemini;
 
 impl Dialect for Gemini {
-    fn event(&self, input: &Input, is_bare: bool) -> Option<Event> {
+    fn event(&self, input: &Input, has_old_hooks: bool) -> Option<Event> {
         let is_subagent = input.tool_name.as_deref() == Some("invoke_agent");
         let kind = match &*input.hook_event_name {
             "SessionStart" => input.start(),
@@ -28,7 +28,7 @@ impl Dialect for Gemini {
             _ => return None,
         };
         // `AfterAgent` also follows a call that failed, so it is proof only without `AfterModel`.
-        let is_proof = kind == Kind::ModelAnswered || (is_bare && kind == Kind::Stop);
+        let is_proof = kind == Kind::ModelAnswered || (has_old_hooks && kind == Kind::Stop);
         Some(Event { kind, turn: None, is_proof })
     }
 
@@ -49,7 +49,7 @@ impl Dialect for Gemini {
         Waking::Never
     }
 
-    fn has_gone_idle(&self, _process: u32, quiet: Duration, _is_bare: bool) -> bool {
+    fn has_gone_idle(&self, _process: u32, quiet: Duration, _has_old_hooks: bool) -> bool {
         quiet > LONGEST_QUIET
     }
 }

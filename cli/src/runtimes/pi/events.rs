@@ -13,7 +13,7 @@ use crate::runtimes::{
 pub(crate) struct Pi;
 
 impl Dialect for Pi {
-    fn event(&self, input: &Input, _is_bare: bool) -> Option<Event> {
+    fn event(&self, input: &Input, _has_old_hooks: bool) -> Option<Event> {
         let kind = match &*input.hook_event_name {
             "start" => Kind::Start,
             "compacted" => Kind::Compacted,
@@ -42,7 +42,7 @@ impl Dialect for Pi {
     }
 
     /// The end of every turn is reported.
-    fn has_gone_idle(&self, _process: u32, _quiet: Duration, _is_bare: bool) -> bool {
+    fn has_gone_idle(&self, _process: u32, _quiet: Duration, _has_old_hooks: bool) -> bool {
         false
     }
 

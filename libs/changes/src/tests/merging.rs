@@ -1,5 +1,5 @@
 use super::*;
-use crate::Commits;
+use crate::merge::Commits;
 
 #[test]
 fn edits_of_both_sides_to_uncommitted_work_are_kept() {

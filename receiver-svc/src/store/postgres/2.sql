@@ -1,4 +1,4 @@
--- Each statement by which 0.1.0 would write follows one that names a column which goes here.
+-- A 0.1.0 receiver that still runs names a dropped column before each write, and so fails first.
 
 LOCK TABLE mailboxes, handoffs;
 

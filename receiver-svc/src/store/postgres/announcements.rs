@@ -11,7 +11,7 @@ use tokio_postgres::AsyncMessage;
 use xfer_proto::Name;
 
 use super::{Server, link::ANSWER_TIMEOUT};
-use crate::{mailbox::ReplicaId, store::session::Result};
+use crate::{mailbox::ReplicaId, store::database::Result};
 
 /// Each payload is the replica's id, a space and a mailbox's name.
 pub(super) const NOTIFY: &str =

@@ -7,7 +7,7 @@ use futures_util::future::{join, join_all, poll_immediate};
 use tokio_postgres::{Client, Row, Statement};
 
 use super::{Server, values::Param};
-use crate::store::session::Result;
+use crate::store::database::Result;
 
 /// How long the server may take to answer. Above the time for which a frozen replica keeps a lock.
 pub(super) const ANSWER_TIMEOUT: Duration = Duration::from_secs(15);

@@ -1,11 +1,11 @@
 //! The shared store: a PostgreSQL database that any number of receivers use at once.
 
 mod announcements;
+mod database;
 mod link;
 mod open;
 mod options;
 mod server;
-mod session;
 mod tls;
 mod url;
 mod values;

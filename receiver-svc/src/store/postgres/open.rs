@@ -4,12 +4,12 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Context;
 
-use super::{Server, link::ANSWER_TIMEOUT, session::Postgres};
+use super::{Server, database::Postgres, link::ANSWER_TIMEOUT};
 use crate::{
     mailbox::{ReplicaId, StoreError},
     store::{
+        database::{Database, Result},
         format,
-        session::{Result, Session},
     },
 };
 
@@ -29,28 +29,28 @@ pub(in crate::store) fn open_for_writing(
     server: &Arc<Server>,
     replica: ReplicaId,
 ) -> anyhow::Result<Postgres> {
-    let mut session =
+    let mut database =
         Postgres::connect(server, Some(replica)).context("cannot connect to PostgreSQL")?;
-    session.answer_timeout = Duration::MAX;
+    database.answer_timeout = Duration::MAX;
     let mut retries = 1..MIGRATION_ATTEMPTS;
-    while let Err(error) = migrate(&mut session) {
+    while let Err(error) = migrate(&mut database) {
         if !matches!(error.downcast_ref(), Some(StoreError::Contended)) || retries.next().is_none()
         {
             return Err(error.context("cannot prepare the database"));
         }
         tracing::info!("the migration gave way to another replica; trying again");
-        session.rollback();
+        database.rollback();
     }
-    session.answer_timeout = ANSWER_TIMEOUT;
-    Ok(session)
+    database.answer_timeout = ANSWER_TIMEOUT;
+    Ok(database)
 }
 
-fn migrate(session: &mut Postgres) -> anyhow::Result<()> {
-    session.begin()?;
-    session.script(TAKE_TURN_TO_MIGRATE)?;
+fn migrate(database: &mut Postgres) -> anyhow::Result<()> {
+    database.begin()?;
+    database.script(TAKE_TURN_TO_MIGRATE)?;
     let sql = "SELECT count(*) FROM pg_tables \
                WHERE schemaname = current_schema() AND tablename = 'format'";
-    let version = if session.numbers(sql, &[])? == [0] { 0 } else { format::read(session)? };
-    format::migrate(session, version, &format::POSTGRES)?;
-    Ok(session.commit()?)
+    let version = if database.numbers(sql, &[])? == [0] { 0 } else { format::read(database)? };
+    format::migrate(database, version, &format::POSTGRES)?;
+    Ok(database.commit()?)
 }

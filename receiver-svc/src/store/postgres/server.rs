@@ -16,7 +16,7 @@ use super::{
     tls::Tls,
     url::{self, Host},
 };
-use crate::{mailbox::StoreError, store::session::Result};
+use crate::{mailbox::StoreError, store::database::Result};
 
 /// How long each host or address has to itself, before the next one is tried beside it.
 const HEAD_START: Duration = Duration::from_millis(250);

@@ -10,7 +10,7 @@ use tokio_postgres::{
 
 use crate::{
     mailbox::StoreError,
-    store::session::{Result, Row, Value, unreadable},
+    store::database::{Result, Row, Value, unreadable},
 };
 
 type Encoded = std::result::Result<IsNull, Box<dyn Error + Sync + Send>>;

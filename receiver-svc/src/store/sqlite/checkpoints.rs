@@ -15,7 +15,7 @@ use std::{
 
 use rusqlite::Connection;
 
-use crate::store::session::Value;
+use crate::store::database::Value;
 
 const EVERY_BYTES: usize = 2 << 20;
 

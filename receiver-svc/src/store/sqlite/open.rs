@@ -1,4 +1,4 @@
-//! Opens the SQLite store, and refuses untouched one that is in use, foreign, newer or damaged.
+//! Opens the SQLite store. One that is in use, foreign, newer or damaged is refused, untouched.
 
 use std::{path::Path, sync::Arc, time::Duration};
 
@@ -8,14 +8,14 @@ use svc_base::home;
 
 use super::{
     checkpoints::Checkpoints,
+    database::{PAGE_BYTES, Sqlite},
     disk::Disk,
-    session::{PAGE_BYTES, Sqlite},
 };
 use crate::{
     mailbox::StoreError,
     store::{
+        database::{Database, Result},
         format,
-        session::{Result, Session},
     },
 };
 

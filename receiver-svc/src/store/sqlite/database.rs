@@ -6,7 +6,7 @@ use super::{checkpoints::Checkpoints, disk::Disk};
 use crate::{
     mailbox::{Room, StoreError},
     moment::Moment,
-    store::session::{Bulk, OnRow, Result, Row, Session, Value, unreadable},
+    store::database::{Bulk, Database, OnRow, Result, Row, Value, unreadable},
 };
 
 /// Holds a few typical documents. Smaller pages cost more writes, larger ones more bytes a commit.
@@ -60,7 +60,7 @@ fn step(statement: &mut Statement<'_>, params: &[Value<'_>], on_row: OnRow<'_>) 
     Ok(())
 }
 
-impl Session for Sqlite {
+impl Database for Sqlite {
     fn now(&mut self) -> Result<Moment> {
         Ok(Moment::now())
     }

@@ -23,7 +23,7 @@ pub(super) trait Row {
 
 pub(super) type OnRow<'a> = &'a mut dyn FnMut(&dyn Row) -> Result<()>;
 
-pub(super) trait Session: Send {
+pub(super) trait Database: Send {
     /// The database's clock, which all replicas share.
     fn now(&mut self) -> Result<Moment>;
     fn begin(&mut self) -> Result<Moment>;
@@ -40,7 +40,7 @@ pub(super) trait Session: Send {
     /// Runs `bulk` on `values`, which are its input rows end to end.
     fn bulk(&mut self, bulk: &Bulk, values: &[Value<'_>], on_row: OnRow<'_>) -> Result<()>;
 
-    /// As [`Self::bulk`], for a statement that returns nothing. A session may put it off until its
+    /// As [`Self::bulk`], for a statement that returns nothing. A database may put it off until its
     /// next read or the commit, and report a failure there.
     fn bulk_write(&mut self, bulk: &Bulk, values: &[Value<'_>]) -> Result<()> {
         self.bulk(bulk, values, &mut |_| Ok(()))
@@ -59,7 +59,7 @@ pub(super) trait Session: Send {
     }
 }
 
-impl dyn Session {
+impl dyn Database {
     pub(super) fn execute(&mut self, sql: &str, params: &[Value<'_>]) -> Result<()> {
         self.query(sql, params, &mut |_| Ok(()))
     }

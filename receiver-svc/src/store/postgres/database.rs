@@ -16,7 +16,7 @@ use super::{
 use crate::{
     mailbox::{ReplicaId, Room, StoreError},
     moment::Moment,
-    store::session::{Bulk, OnRow, Result, Session, Value, unreadable},
+    store::database::{Bulk, Database, OnRow, Result, Value, unreadable},
 };
 
 /// PostgreSQL cannot say how much of its disk is free, so this tries more than the largest
@@ -29,7 +29,7 @@ const ROOM_INTERVAL: Duration = Duration::from_secs(2);
 /// Drives its connection on the calling thread, which spares each statement a thread switch.
 pub(in crate::store) struct Postgres {
     server: Arc<Server>,
-    /// None in a session that only reads.
+    /// None on a connection that only reads.
     writer: Option<ReplicaId>,
     link: Option<Link>,
     /// The server's, when the link was made.
@@ -45,7 +45,7 @@ impl Postgres {
     pub(super) fn connect(server: &Arc<Server>, writer: Option<ReplicaId>) -> Result<Self> {
         let runtime = runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(|error| StoreError::Unavailable(error.to_string()))?;
-        let mut session = Self {
+        let mut database = Self {
             server: Arc::clone(server),
             writer,
             link: None,
@@ -54,8 +54,8 @@ impl Postgres {
             found_full: None,
             runtime: Some(runtime),
         };
-        session.now()?;
-        Ok(session)
+        database.now()?;
+        Ok(database)
     }
 
     /// Never reconnects: that would carry on outside a transaction that has been lost.
@@ -106,7 +106,7 @@ impl Postgres {
     }
 
     pub(super) fn numbers(&mut self, sql: &str, params: &[Value<'_>]) -> Result<Vec<i64>> {
-        (self as &mut dyn Session).fetch(sql, params, |row| row.int())
+        (self as &mut dyn Database).fetch(sql, params, |row| row.int())
     }
 
     fn clock(&mut self) -> Result<Moment> {
@@ -124,14 +124,14 @@ impl Postgres {
     }
 }
 
-impl Session for Postgres {
+impl Database for Postgres {
     fn now(&mut self) -> Result<Moment> {
         self.start(Self::clock)
     }
 
     fn begin(&mut self) -> Result<Moment> {
         self.look_for_room();
-        self.start(|session| session.put_off("BEGIN", Vec::new()).and_then(|()| session.clock()))
+        self.start(|database| database.put_off("BEGIN", Vec::new()).and_then(|()| database.clock()))
     }
 
     fn begin_snapshot(&mut self) -> Result<()> {
