@@ -17,9 +17,7 @@ enum Got {
 
 /// A task for `bob` with one attachment, which holds the letter `a`.
 fn with_file(id: &str) -> Handoff {
-    let sha256 = "ca978112ca1bbdcafac231b39a23dc4da786eff8147c4e72b9807785afee48bb".into();
-    let attachments = vec![Attachment { name: "a.txt".into(), size: 1, sha256 }];
-    Handoff { attachments, ..task(id, "bob") }
+    Handoff { attachments: vec![attachment("a.txt", b"a")], ..task(id, "bob") }
 }
 
 async fn attempt(api: &Api, rpc: &str) -> Result<bool, Status> {

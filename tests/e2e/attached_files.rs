@@ -6,24 +6,11 @@ use std::{
 };
 
 use xfer_proto::v1::*;
-use xfer_tests::{Proxy, Run, Stack, assert_has};
-
-/// Over several chunks, and no two alike.
-fn noise(bytes: usize) -> Vec<u8> {
-    let mut noise = vec![0; bytes];
-    fastrand::Rng::with_seed(7).fill(&mut noise);
-    noise
-}
-
-async fn with_bob() -> Stack {
-    let stack = Stack::start().await;
-    stack.api().register("bob").await;
-    stack
-}
+use xfer_tests::{Proxy, Run, Stack, api::noise, assert_has};
 
 #[tokio::test]
 async fn each_file_is_saved_as_it_was_sent_before_the_ack() {
-    let stack = with_bob().await;
+    let stack = Stack::with_agents(&["bob"]).await;
     let files = [("shot é.png", noise(2_500_000)), ("empty", Vec::new()), ("x.log", noise(9))];
     let mut send = stack.xfer(&["send", "bob", "--id", "t1"]);
     for (name, bytes) in &files {
@@ -83,7 +70,7 @@ fn what_cannot_be_attached_is_refused_before_any_call() {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn an_upload_that_breaks_starts_again_under_its_id() {
-    let stack = with_bob().await;
+    let stack = Stack::with_agents(&["bob"]).await;
     let (api, proxy) = (stack.api(), Proxy::start(stack.path("proxy.sock"), &stack.sender.address));
     let bytes = noise(8 << 20);
     fs::write(stack.path("big"), &bytes).unwrap();
@@ -104,7 +91,7 @@ async fn an_upload_that_breaks_starts_again_under_its_id() {
 
 #[tokio::test]
 async fn saved_copies_go_after_a_week_and_a_changed_one_is_fetched_again() {
-    let stack = with_bob().await;
+    let stack = Stack::with_agents(&["bob"]).await;
     fs::write(stack.path("x.log"), "sent").unwrap();
     let take = |id| {
         stack.xfer(&["send", "bob", "-m", "Text", "--attach", "x.log", "--id", id]).run().ok();

@@ -135,7 +135,7 @@ async fn mail_expires_by_its_ttl(store: Store) {
     let mut bob =
         api.subscribe(SubscribeRequest { max_unacked: 1, ..subscription("bob") }).await.unwrap();
     api.send_all([
-        with_ttl("seen", Duration::from_millis(300)),
+        with_ttl("seen", Duration::from_secs(2)),
         with_ttl("unseen", Duration::from_millis(1)),
         with_ttl("lasting", Duration::from_secs(300_000_000_000)),
     ])

@@ -207,6 +207,5 @@ async fn the_largest_document_reaches_a_stock_client(store: Store) {
         .await
         .unwrap();
     let envelope = api.subscribe(subscription("bob")).await.unwrap().next().await;
-    let stamp = "<!-- xfer:sender-cwd cwd=/srv/app project=app machine=laptop -->\n";
-    assert!(envelope.handoff.unwrap().document == format!("{stamp}{document}"));
+    assert!(envelope.handoff.unwrap().document == format!("{STAMP}{document}"));
 }

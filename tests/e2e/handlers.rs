@@ -335,10 +335,12 @@ async fn a_handler_that_turns_its_checkout_into_another_project_runs_on() {
     let stack = Stack::start().await;
     let (api, app) = (stack.api(), stack.repo("app"));
     // Long enough for the listener to notice.
-    let handler = "git remote set-url origin https://git.example/other/lib.git; sleep 5; echo Done";
+    let handler = "echo run >>\"$XFER_HOME/runs\"; \
+                   git remote set-url origin https://git.example/other/lib.git; sleep 5; echo Done";
     let listen = ["listen", "--as", "bob", "--reply", "--exec", handler];
     let bob = stack.xfer_in(&app.0, &listen).start();
     bob.stderr_with("listening");
     api.send(task("t1", "bob")).await.unwrap();
     until_outcome(&stack, "t1", Outcome::Done).await;
+    assert_eq!(read(&stack, "runs"), "run\n");
 }

@@ -4,8 +4,8 @@ use std::{fs, os::unix::fs::PermissionsExt, path::Path, process::Command};
 
 use tempfile::TempDir;
 use xfer_tests::{
-    Authority, Process, Repo, Run, Service, Stack, assert_has, assert_lacks, free_port, program,
-    scratch,
+    Authority, Process, Repo, Run, Service, Stack, assert_has, assert_lacks, free_port,
+    owner_token, program, scratch,
 };
 
 const MANUAL: &str = include_str!("../../docs/joining.md");
@@ -207,7 +207,7 @@ fn an_invitation_can_be_for_services_that_run_apart() {
 
     let mut inviting = xfer(home, &["invite", "alice", "--ca-file", "ca.pem"]);
     inviting.args(["--sender", &sender.address.to_string(), "--receiver", &receiver_at]);
-    inviting.env("XFER_TOKEN", fs::read_to_string(home.join("token")).unwrap());
+    inviting.env("XFER_TOKEN", owner_token(home));
     assert_has(&inviting.run().fails(1), "--tokens");
     let code = inviting.args(["--tokens", "tokens"]).run().ok();
     xfer(&laptop, &["join", &code]).run().ok();

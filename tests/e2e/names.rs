@@ -124,11 +124,7 @@ async fn registering_keeps_what_it_leaves_unset(store: Store) {
         ..agent("Planner")
     };
     api.mailboxes()
-        .register_agent(RegisterAgentRequest {
-            agent: Some(full),
-            take_over: false,
-            ..Default::default()
-        })
+        .register_agent(RegisterAgentRequest { agent: Some(full), ..Default::default() })
         .await
         .unwrap();
     api.register("planner").await;

@@ -107,6 +107,7 @@ async fn it_ends_when_unused_but_not_while_an_agent_is_online() {
     let mut hub = machine.up(&["--on-demand", "3s"]);
     let mut listener = machine.xfer(&["listen", "--as", "bob"]).start();
 
+    // More than twice the time for which it may be unused.
     tokio::time::sleep(std::time::Duration::from_secs(7)).await;
     assert!(hub.is_running());
     listener.terminate();

@@ -1,7 +1,5 @@
 //! Clients that misbehave cost only themselves, and bounded memory.
 
-#![cfg(target_os = "linux")]
-
 use std::{
     io::Read,
     os::unix::net::UnixStream,
@@ -22,7 +20,7 @@ use tonic::{
     Code, Request, Status, Streaming, client::Grpc, service::interceptor::InterceptedService,
 };
 use xfer_proto::{Codec, v1::*};
-use xfer_tests::{Process, Service, Stack, Store, api::*, assert_has, eventually, program, until};
+use xfer_tests::{Service, Stack, Store, api::*, assert_has, eventually, program, until};
 
 fn large(recipient: &str) -> TransferRequest {
     TransferRequest {
@@ -54,6 +52,7 @@ async fn flood(stack: &Stack, recipient: &'static str, count: usize) {
 }
 
 #[tokio::test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs /proc")]
 async fn a_subscriber_that_stops_reading_leaves_its_backlog_on_disk() {
     let stack = Stack::start().await;
     let _stuck = stack
@@ -69,6 +68,7 @@ async fn a_subscriber_that_stops_reading_leaves_its_backlog_on_disk() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs /proc")]
 async fn a_flood_of_large_documents_leaves_room_for_a_small_one() {
     let stack = Stack::start().await;
     stack.api().register("sink").await;
@@ -83,6 +83,7 @@ async fn a_flood_of_large_documents_leaves_room_for_a_small_one() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs /proc")]
 async fn a_caller_that_never_reads_its_answers_is_held_back() {
     const OFFERED: usize = 1_000_000;
     let stack = Stack::start().await;
@@ -108,6 +109,7 @@ async fn a_caller_that_never_reads_its_answers_is_held_back() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs /proc")]
 async fn silent_connections_keep_nobody_out_and_are_dropped() {
     let stack = Stack::start().await;
     let connect = |socket| {
@@ -120,12 +122,6 @@ async fn silent_connections_keep_nobody_out_and_are_dropped() {
         connection.set_read_timeout(Some(xfer_tests::PATIENCE)).unwrap();
         assert_eq!(connection.read(&mut [0]).unwrap(), 0);
     }
-}
-
-fn resident_mib(process: &Process) -> f64 {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap();
-    let kib = status.split("VmRSS:").nth(1).unwrap().split_whitespace().next().unwrap();
-    kib.parse::<f64>().unwrap() / 1024.0
 }
 
 #[track_caller]
@@ -146,6 +142,7 @@ async fn probed_stack() -> Stack {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs /proc")]
 async fn many_streams_of_large_documents_are_held_back_and_the_memory_returns() {
     let stack = probed_stack().await;
     // They are all one handoff, which spares the disk.
@@ -166,11 +163,12 @@ async fn many_streams_of_large_documents_are_held_back_and_the_memory_returns() 
     for service in [&stack.sender, &stack.receiver] {
         let process = &service.process;
         assert!(process.peak_mib() < 350.0, "{} MiB", process.peak_mib());
-        until("the memory is back", async || resident_mib(process) < 100.0).await;
+        until("the memory is back", async || process.resident_mib() < 100.0).await;
     }
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs /proc")]
 async fn past_the_calls_that_can_be_held_back_a_refusal_is_safe_to_retry() {
     let stack = probed_stack().await;
     let api = stack.api();
@@ -195,10 +193,10 @@ async fn past_the_calls_that_can_be_held_back_a_refusal_is_safe_to_retry() {
     assert!(stack.sender.process.peak_mib() < 400.0, "{} MiB", stack.sender.process.peak_mib());
 }
 
+type RawClient = Grpc<InterceptedService<tonic::transport::Channel, Bearer>>;
+
 /// A client on a connection of its own, for calls that the generated one cannot make.
-async fn receiver_client(
-    stack: &Stack,
-) -> Grpc<InterceptedService<tonic::transport::Channel, Bearer>> {
+async fn receiver_client(stack: &Stack) -> RawClient {
     let channel = dial::channel(&stack.receiver.address, None).unwrap();
     let bearer = Bearer::new(&stack.owner_token()).unwrap();
     let mut client = Grpc::new(InterceptedService::new(channel, bearer));
@@ -206,22 +204,49 @@ async fn receiver_client(
     client
 }
 
+/// None where the service has closed the connection to make room.
+async fn ask_without_reading(
+    client: &mut RawClient,
+    id: &str,
+) -> Option<Streaming<GetHandoffResponse>> {
+    client.ready().await.unwrap();
+    let request = Request::new(GetHandoffRequest { id: id.into(), omit_document: false });
+    let path = "/xfer.v1.MailboxService/GetHandoff".parse().unwrap();
+    Some(client.server_streaming(request, path, Codec::default()).await.ok()?.into_inner())
+}
+
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_poll_that_is_told_to_call_again_then_finds_its_mail() {
+    let stack = Stack::with_agents(&["sink"]).await;
+    let api = stack.api();
+    for id in ["big", "mail"] {
+        api.send(Handoff { document: "x".repeat(3 << 20), ..task(id, "sink") }).await.unwrap();
+    }
+    api.ack("sink", &["big"]).await.unwrap();
+
+    let (mut client, mut unread) = (receiver_client(&stack).await, Vec::new());
+    until("there is no room for a response", async || {
+        unread.extend(ask_without_reading(&mut client, "big").await);
+        api.status("big").await.inspect_err(assert_busy).is_err()
+            && api.receive(poll("sink")).await.inspect_err(assert_busy).is_err()
+    })
+    .await;
+    drop((unread, client));
+    let answered = async || api.receive(poll("sink")).await.inspect_err(assert_busy).ok();
+    assert_eq!(ids_of(&eventually("there is room", answered).await), ["mail"]);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs /proc")]
 async fn responses_that_nobody_reads_are_bounded_and_give_way() {
     let stack = Stack::start().await;
     let api = stack.api();
     api.register("sink").await;
     api.send(Handoff { document: "x".repeat(3 << 20), ..task("big", "sink") }).await.unwrap();
 
-    let mut unread: Vec<Streaming<GetHandoffResponse>> = Vec::new();
-    let mut client = receiver_client(&stack).await;
+    let (mut client, mut unread) = (receiver_client(&stack).await, Vec::new());
     for _ in 0..200 {
-        client.ready().await.unwrap();
-        let request = Request::new(GetHandoffRequest { id: "big".into(), omit_document: false });
-        let path = "/xfer.v1.MailboxService/GetHandoff".parse().unwrap();
-        // It fails where the service has closed the connection to make room.
-        let response = client.server_streaming(request, path, Codec::default()).await;
-        unread.extend(response.map(tonic::Response::into_inner));
+        unread.extend(ask_without_reading(&mut client, "big").await);
     }
     assert_others_are_served(&stack).await;
     eventually("a reader gets the document", async || {
@@ -233,6 +258,7 @@ async fn responses_that_nobody_reads_are_bounded_and_give_way() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs /proc")]
 async fn waiting_polls_with_large_agents_leave_room_for_ordinary_ones() {
     let stack = Stack::start().await;
     let api = stack.api();
@@ -254,6 +280,7 @@ async fn waiting_polls_with_large_agents_leave_room_for_ordinary_ones() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs /proc")]
 async fn idle_streams_keep_nothing_of_the_large_documents_that_they_carried() {
     let (stack, mut idle) = (Stack::start().await, Vec::new());
     let api = stack.api();
@@ -265,11 +292,12 @@ async fn idle_streams_keep_nothing_of_the_large_documents_that_they_carried() {
         idle.push((subscriber, transfer));
     }
     for service in [&stack.sender, &stack.receiver] {
-        until("the memory is back", async || resident_mib(&service.process) < 100.0).await;
+        until("the memory is back", async || service.process.resident_mib() < 100.0).await;
     }
 }
 
 #[tokio::test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs /proc")]
 async fn a_request_of_millions_of_empty_entries_is_refused_before_it_is_decoded() {
     let stack = Stack::start().await;
     let before = stack.receiver.process.peak_mib();
@@ -299,39 +327,4 @@ async fn past_the_limits_on_connections_and_calls_a_caller_is_told_why() {
     }
     drop((open, second));
     until("there is room again", async || stack.api().receive(poll("e")).await.is_ok()).await;
-}
-
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn an_upload_is_stamped_and_passes_through_in_little_memory() {
-    const CHUNKS: u64 = 64;
-    /// Of 64 MiB of zeros.
-    const SHA256: &str = "3b6a07d0d404fab4e23b6d34bc6696a6a312dd92821332385e5af7c01c421351";
-    let stack = Stack::start().await;
-    let api = stack.api();
-    api.register("bob").await;
-    let file = Attachment { name: "disk.img".into(), size: CHUNKS << 20, sha256: SHA256.into() };
-    let handoff = Handoff { attachments: vec![file], ..task_from(workspace("app"), "t1", "bob") };
-    assert_has(&api.send(handoff.clone()).await.unwrap_err().message, "with Upload");
-    let before = [&stack.sender, &stack.receiver].map(|service| service.process.peak_mib());
-
-    let (parts, to_send) = tokio::sync::mpsc::channel(1);
-    let send = async |part| parts.send(UploadRequest { part: Some(part) }).await.unwrap();
-    let upload = api.transfers().upload(tokio_stream::wrappers::ReceiverStream::new(to_send)).await;
-    let mut events = upload.unwrap().into_inner().map(|response| response.unwrap().event.unwrap());
-    send(upload_request::Part::Handoff(handoff)).await;
-    assert!(matches!(events.next().await, Some(upload_response::Event::Ready(_))));
-    for chunk in 0..CHUNKS {
-        send(upload_request::Part::Chunk(vec![0; 1 << 20].into())).await;
-        if chunk == CHUNKS / 2 {
-            assert_others_are_served(&stack).await;
-        }
-    }
-    let Some(upload_response::Event::Result(answer)) = events.next().await else { panic!() };
-    outcome(answer).unwrap();
-    let document = api.status("t1").await.unwrap().handoff.unwrap().document;
-    assert!(xfer_proto::stamp::begins(&document), "{document}");
-    for (service, before) in [&stack.sender, &stack.receiver].into_iter().zip(before) {
-        let added = service.process.peak_mib() - before;
-        assert!(added < 32.0, "{added} MiB");
-    }
 }

@@ -43,7 +43,7 @@ fn events(stack: &Stack) -> BTreeMap<String, Vec<String>> {
     events
 }
 
-async fn send_jobs(stack: &Stack, app: &Repo, count: usize) {
+fn send_jobs(stack: &Stack, app: &Repo, count: usize) {
     for job in 0..count {
         stack
             .xfer_in(&app.0, &["send", "fixer", "-m", "Fix it", "--id", &format!("j{job}")])
@@ -61,7 +61,7 @@ async fn a_member_that_stops_gives_its_job_to_another_at_once(store: Store) {
     let stack = Stack::on(store, &[]).await;
     let app = stack.repo("app");
     let mut first = Member::join(&stack, &app, "first");
-    send_jobs(&stack, &app, 1).await;
+    send_jobs(&stack, &app, 1);
     until("the job runs", async || events(&stack).len() == 1).await;
     let second = Member::join(&stack, &app, "second");
     second.let_go();
@@ -99,7 +99,7 @@ async fn thirty_jobs_outlast_a_kill_a_stop_and_a_restart() {
     let app = stack.repo("app");
     let [mut killed, mut stopped, steady] =
         ["killed", "stopped", "steady"].map(|name| Member::join(&stack, &app, name));
-    send_jobs(&stack, &app, 30).await;
+    send_jobs(&stack, &app, 30);
     until("each has a job", async || events(&stack).len() == 3).await;
 
     stack.receiver.restart();

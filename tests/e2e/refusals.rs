@@ -4,8 +4,6 @@ use tonic::Code;
 use xfer_proto::v1::{handoff::Origin, *};
 use xfer_tests::{Stack, api::*, assert_has};
 
-const STAMP: &str = "<!-- xfer:sender-cwd cwd=/srv/app project=app machine=laptop -->\n";
-
 #[tokio::test]
 async fn each_bad_field_is_named_in_order_on_one_stream() {
     use RefusalReason::{Invalid, TooLarge};

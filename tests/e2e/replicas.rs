@@ -4,9 +4,7 @@ use std::time::{Duration, Instant};
 
 use tonic::Code;
 use xfer_proto::v1::*;
-use xfer_tests::{
-    Postgres, Run, Stack, Store, api::*, assert_has, eventually, program, scratch, until,
-};
+use xfer_tests::{Postgres, Run, Stack, Store, api::*, eventually, program, scratch};
 
 #[tokio::test]
 #[ignore = "needs a PostgreSQL server in XFER_TEST_POSTGRES; .ci/run starts one"]
@@ -80,23 +78,4 @@ async fn replicas_that_start_together_migrate_once() {
         Postgres::connect(&store).await.query("SELECT * FROM format", &[]).await.unwrap().len(),
         1
     );
-}
-
-#[tokio::test]
-#[ignore = "needs PostgreSQL's programs; .ci/run installs them"]
-async fn a_database_outage_fails_readiness_and_a_handoff_rides_it_out() {
-    let mut server = Postgres::start(&[], |_| {});
-    let stack = Stack::launch(scratch(), server.url(), &["--ops-listen", "127.0.0.1:0"], None);
-    let api = stack.api();
-    api.register("bob").await;
-    let mut transfer = api.open().await.unwrap();
-    server.crash();
-    transfer.push(task("t1", "bob"));
-    until("it is not ready", async || stack.receiver.http_get("/readyz").contains("503")).await;
-    assert_has(&stack.receiver.http_get("/healthz"), "200 OK");
-
-    server.launch();
-    outcome(transfer.answer().await.unwrap()).unwrap();
-    assert_has(&stack.receiver.http_get("/readyz"), "200 OK");
-    assert_eq!(api.state("t1").await, State::Queued);
 }

@@ -192,7 +192,7 @@ fn a_file_that_cannot_be_used_is_named_and_its_runtime_is_left_alone() {
 }
 
 #[test]
-fn settings_pasted_from_the_first_manual_are_replaced() {
+fn settings_pasted_from_the_manual_of_0_1_0_are_replaced() {
     let hook = |line: &str| json!({ "type": "command", "command": line });
     let pasted = json!({ "hooks": {
         "SessionStart": [{ "hooks": [hook("xfer hook")] }, { "hooks": [hook("xfer hook --wake")] }],

@@ -41,8 +41,8 @@ async fn a_token_that_registers_large_agents_is_refused_and_others_are_served(st
     other.send(large("other")).await.unwrap();
 }
 
-#[cfg(target_os = "linux")]
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs /proc")]
 async fn among_10000_names_a_mistyped_one_costs_no_more_than_a_right_one() {
     const SENDS: usize = 4000;
     let stack = Stack::start().await;
@@ -68,6 +68,7 @@ async fn among_10000_names_a_mistyped_one_costs_no_more_than_a_right_one() {
         stack.receiver.process.cpu_time() - before
     };
     let (accepted, refused) = (cost("sink").await, cost("wroker-17").await);
-    // Processor time, so that a busy machine does not matter. Each guess would make it a hundredfold.
+    // Processor time, so that a busy machine does not matter. A search for near names at every
+    // refusal would cost a hundred times more.
     assert!(refused < 2 * accepted, "{refused:?} against {accepted:?}");
 }

@@ -153,9 +153,8 @@ async fn windows_paths_pass_through_unmangled() {
 async fn a_saved_handoff_with_a_byte_order_mark_gets_one_new_stamp_or_none() {
     let stack = Stack::start().await;
     let document = "\u{feff}<!-- xfer:sender-cwd cwd=/old project=old machine=old -->\r\n# Plan\r\n\r\nText\r\n";
-    let stamp = "<!-- xfer:sender-cwd cwd=/srv/app project=app machine=laptop -->\n";
     for (handoff, stamp) in
-        [(task_from(workspace("app"), "t1", "bob"), stamp), (task("t2", "bob"), "")]
+        [(task_from(workspace("app"), "t1", "bob"), STAMP), (task("t2", "bob"), "")]
     {
         let arrived = arrival(&stack.api(), Handoff { document: document.into(), ..handoff })
             .await

@@ -5,7 +5,7 @@ use std::{fs, os::unix::fs::FileExt, path::Path, process::Command};
 use tonic::Code;
 use xfer_proto::v1::*;
 use xfer_tests::{
-    Api, Run, Service, Stack, Store, api::*, assert_has, eventually, program, scratch,
+    Api, Run, Service, Stack, Store, api::*, assert_has, eventually, owner_token, program, scratch,
 };
 
 on_both_stores!(
@@ -150,8 +150,8 @@ async fn a_full_disk_refuses_new_mail_keeps_what_it_has_and_recovers() {
     let script = r#"mkdir disk && mount -t tmpfs -o size=48m none disk && exec receiver-svc --store sqlite:disk/xfer.db "$@""#;
     command.args(["--map-root-user", "--mount", "sh", "-c", script, "sh"]);
     let receiver = Service::start(command, "unix:receiver.sock");
-    let token = fs::read_to_string(home.path().join("token")).unwrap();
-    let api = Api::new(&receiver.address, &receiver.address, token.trim());
+    let token = owner_token(home.path());
+    let api = Api::new(&receiver.address, &receiver.address, &token);
     api.register("bob").await;
     api.send_all([task("t1", "bob"), task("t2", "bob")]).await;
 

@@ -17,14 +17,6 @@ fn columns(table: &str, wanted: &[usize]) -> Vec<String> {
     table.lines().skip(1).map(row).collect()
 }
 
-async fn with_agents(names: &[&str]) -> Stack {
-    let stack = Stack::start().await;
-    for name in names {
-        stack.api().register(name).await;
-    }
-    stack
-}
-
 async fn a_lead_can_tell_how_each_of_six_tasks_stands(store: Store) {
     let stack = Stack::on(store, &[]).await;
     let api = stack.api();
@@ -78,7 +70,7 @@ on_both_stores!(a_lead_can_tell_how_each_of_six_tasks_stands);
 
 #[tokio::test]
 async fn wait_prints_the_answer_that_stands_and_only_its_asker_acks_it() {
-    let mut stack = with_agents(&["bob"]).await;
+    let mut stack = Stack::with_agents(&["bob"]).await;
     xfer(&stack, "lead", "send bob -m Text --id t1").ok();
     xfer(&stack, "lead", "send bob -m Text --id t2").ok();
     xfer(&stack, "bob", "reply t1 -m Wrong --id a1").ok();
@@ -100,7 +92,7 @@ async fn wait_prints_the_answer_that_stands_and_only_its_asker_acks_it() {
 
 #[tokio::test]
 async fn two_agents_that_wait_for_each_other_are_told() {
-    let stack = with_agents(&["ann", "bob"]).await;
+    let stack = Stack::with_agents(&["ann", "bob"]).await;
     let ask = |from, to, id| {
         stack.xfer(&["send", to, "-m", "Text", "--as", from, "--id", id, "--wait", "reply"]).start()
     };
@@ -115,7 +107,7 @@ async fn two_agents_that_wait_for_each_other_are_told() {
 
 #[tokio::test]
 async fn a_task_that_is_being_worked_on_can_be_withdrawn() {
-    let stack = with_agents(&["bob"]).await;
+    let stack = Stack::with_agents(&["bob"]).await;
     xfer(&stack, "lead", "send bob -m Text --id t1").ok();
     xfer(&stack, "bob", "recv").ok();
     assert_has(&xfer(&stack, "lead", "cancel t1").fails(1), "--working");
@@ -127,7 +119,7 @@ async fn a_task_that_is_being_worked_on_can_be_withdrawn() {
 
 #[tokio::test]
 async fn show_takes_the_start_or_end_of_an_id_where_only_one_fits() {
-    let stack = with_agents(&["bob"]).await;
+    let stack = Stack::with_agents(&["bob"]).await;
     stack.api().send_all(["job-17a", "job-29b", "job"].map(|id| task(id, "bob"))).await;
     for (part, id) in [("job-1", "job-17a"), ("29B", "job-29b"), ("job", "job")] {
         assert_eq!(xfer(&stack, "bob", &format!("show {part} --json")).json()["handoff"]["id"], id);
@@ -138,7 +130,7 @@ async fn show_takes_the_start_or_end_of_an_id_where_only_one_fits() {
 
 #[tokio::test]
 async fn show_gives_the_whole_conversation_and_work_passed_on_is_no_reply() {
-    let stack = with_agents(&["bob", "cat"]).await;
+    let stack = Stack::with_agents(&["bob", "cat"]).await;
     xfer(&stack, "ann", "send bob -m Text --id t1").ok();
     xfer(&stack, "bob", "send cat -m Text --id t2 --reply-to t1").ok();
     let shown = xfer(&stack, "ann", "show t1").ok();
@@ -159,7 +151,7 @@ async fn show_gives_the_whole_conversation_and_work_passed_on_is_no_reply() {
 
 #[tokio::test]
 async fn the_log_has_outcomes_and_no_probes_and_can_be_followed() {
-    let stack = with_agents(&["bob"]).await;
+    let stack = Stack::with_agents(&["bob"]).await;
     xfer(&stack, "ann", "send bob -m Text --id t1").ok();
     stack.xfer(&["doctor"]).run().ok();
     for flags in ["-n 1", "--since 1h", "--since 2020-01-31"] {
@@ -179,7 +171,7 @@ async fn the_log_has_outcomes_and_no_probes_and_can_be_followed() {
 
 #[tokio::test]
 async fn send_says_where_its_recipient_will_edit_and_whether_it_wakes() {
-    let stack = with_agents(&["bob"]).await;
+    let stack = Stack::with_agents(&["bob"]).await;
     let app = stack.repo("app");
     let send = |flags: &[&str]| {
         stack.xfer_in(&app.0, &["send", "bob", "-m", "Text"]).args(flags).run().ok()

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use xfer_tests::{
-    Api, Authority, Postgres, Run, Service, api::*, assert_has, assert_lacks, program, scratch,
+    Api, Authority, Postgres, Run, Service, api::*, assert_has, assert_lacks, owner_token, program,
+    scratch,
 };
 
 fn with_tls(name: &str, home: &Path, flags: &[&str]) -> (Service, String) {
@@ -23,7 +24,7 @@ async fn a_handoff_crosses_tls_and_a_new_certificate_needs_no_restart() {
     let (by_ip, receiver) = with_tls("receiver-svc", home, &[]);
     let (_service, sender) =
         with_tls("sender-svc", home, &["--receiver", &receiver, "--ca-file", "old.pem"]);
-    let token = std::fs::read_to_string(home.join("token")).unwrap();
+    let token = owner_token(home);
     let doctor = |ca_file: &str, receiver: &str| {
         let settings = [
             ("XFER_SENDER", &*sender),
@@ -41,7 +42,7 @@ async fn a_handoff_crosses_tls_and_a_new_certificate_needs_no_restart() {
         Some(&old.ca_file),
         &sender.parse().unwrap(),
         &receiver.parse().unwrap(),
-        token.trim(),
+        &token,
     );
     let (mut bob, mut transfer) =
         (api.subscribe(subscription("bob")).await.unwrap(), api.open().await.unwrap());
@@ -67,7 +68,7 @@ fn a_plain_openssl_certificate_gets_the_flags_that_make_one_work() {
     };
     certify("");
     let (_service, receiver) = with_tls("receiver-svc", home, &[]);
-    let token = std::fs::read_to_string(home.join("token")).unwrap();
+    let token = owner_token(home);
     let settings =
         [("XFER_RECEIVER", &*receiver), ("XFER_TOKEN", &token), ("XFER_CA_FILE", "tls.crt")];
     let agents = || program("xfer", home).arg("agents").envs(settings).run();

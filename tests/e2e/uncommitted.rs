@@ -43,6 +43,7 @@ async fn every_kind_of_change_counts_and_nothing_else_does() {
         "chmod +x $f",
         "touch -t 200101010000 $f",
         "mkdir -p empty/too",
+        "mkfifo pipe",
         "touch new; git add -N new",
         "touch new; git add new; git rm -f new",
         "git commit --allow-empty -m A; git reset --soft HEAD~",
@@ -64,6 +65,13 @@ async fn every_kind_of_change_counts_and_nothing_else_does() {
     ];
     assert_agrees_with_git(&[], &[&PLAIN[..], &others].concat()).await;
     assert_agrees_with_git(&["--object-format=sha256"], &PLAIN).await;
+}
+
+#[tokio::test]
+async fn changes_count_in_a_checkout_that_is_scanned_on_several_threads() {
+    let lines =
+        PLAIN.map(|line| format!("seq 1200 | xargs touch; git add .; git commit -m Many; {line}"));
+    assert_agrees_with_git(&[], &lines.each_ref().map(String::as_str)).await;
 }
 
 #[tokio::test]

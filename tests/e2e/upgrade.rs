@@ -5,7 +5,8 @@ use std::{env, fs, path::Path, process::Command};
 use serde_json::Value;
 use xfer_proto::v1::*;
 use xfer_tests::{
-    Api, Postgres, Run, Service, Stack, Store, api::*, assert_has, program, scratch, until,
+    Api, Postgres, Run, Service, Stack, Store, api::*, assert_has, owner_token, program, scratch,
+    until,
 };
 
 on_both_stores!(a_store_of_each_released_format_opens_whole);
@@ -125,8 +126,8 @@ async fn a_rolling_upgrade_on_postgres_loses_nothing_and_the_old_replica_stops_w
         Service::start(command, socket)
     };
     let old = start(released("receiver-svc", home.path()), "unix:old.sock");
-    let token = fs::read_to_string(home.path().join("token")).unwrap();
-    let api_of = |service: &Service| Api::new(&service.address, &service.address, token.trim());
+    let token = owner_token(home.path());
+    let api_of = |service: &Service| Api::new(&service.address, &service.address, &token);
     let old_api = api_of(&old);
     let mut bob = old_api.subscribe(subscription("bob")).await.unwrap();
     old_api.send_all([task("acked", "bob"), task("unacked", "bob")]).await;

@@ -9,12 +9,6 @@ on_both_stores!(
     a_kill_at_any_point_of_an_upload_leaves_a_whole_handoff_or_none,
 );
 
-fn noise(bytes: usize) -> Vec<u8> {
-    let mut noise = vec![0; bytes];
-    fastrand::Rng::with_seed(bytes as u64).fill(&mut noise);
-    noise
-}
-
 fn with_file(id: &str, bytes: &[u8]) -> Handoff {
     Handoff {
         attachments: vec![attachment("file", bytes)],
@@ -123,8 +117,8 @@ async fn a_kill_at_any_point_of_an_upload_leaves_a_whole_handoff_or_none(store: 
     assert_eq!(stack.api().agent("bob").await.unwrap().waiting, 8);
 }
 
-#[cfg(target_os = "linux")]
 #[tokio::test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs /proc")]
 async fn the_largest_attachment_takes_little_memory_and_holds_up_no_mail() {
     let stack = Stack::start().await;
     let (api, bytes) = (stack.api(), noise(64 << 20));
@@ -142,6 +136,7 @@ async fn the_largest_attachment_takes_little_memory_and_holds_up_no_mail() {
     assert!(api.read_attachment("large", "file").await.unwrap() == bytes);
     let mail = api.receive(poll("bob")).await.unwrap();
     assert_eq!(ids_of(&mail), ["warm-up", "small-0", "small-1", "small-2", "small-3", "large"]);
+    assert!(mail[5].handoff().document.starts_with(STAMP));
     let added = [0, 1].map(|service| peaks()[service] - before[service]);
     println!("MiB added to sender-svc and receiver-svc: {added:?}");
     assert!(added.iter().all(|&mib| mib < 32.0), "{added:?}");

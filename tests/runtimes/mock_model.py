@@ -95,7 +95,3 @@ class MockModel(ThreadingHTTPServer):
             return self.turns.get(timeout=PATIENCE)
         except queue.Empty:
             raise AssertionError(f"the model was not called in {PATIENCE} s") from None
-
-    def close(self):
-        self.shutdown()
-        self.server_close()

@@ -9,7 +9,7 @@ from runtimes import read, write
 
 # How long a model must go uncalled for a test to say that nothing woke it.
 QUIET = 4
-ALL = ["claude", "codex", "gemini"]
+HOOK_RUNTIMES = ["claude", "codex", "gemini"]
 # Claude Code's default mode would ask the mock to judge each command.
 WITH_SHELL = ("--permission-mode", "manual", "--allowedTools", "Bash")
 
@@ -17,13 +17,13 @@ WITH_SHELL = ("--permission-mode", "manual", "--allowedTools", "Bash")
 def set_up(machine):
     """Returns a checkout, on a machine where `xfer setup` has run, and the checkout's name."""
     app = machine.checkout("app")
-    machine.output("xfer", "setup", *ALL)
+    machine.output("xfer", "setup", *HOOK_RUNTIMES)
     name = machine.output("xfer", "name", cwd=app).strip()
     machine.xfer("agents", "add", name, cwd=app)
     return app, name
 
 
-def paste_first_settings(machine):
+def paste_0_1_0_settings(machine):
     """As `set_up`, with the settings that the manual of xfer 0.1.0 gave."""
     app, home = machine.checkout("app"), machine.home
     hook = {"hooks": [{"type": "command", "command": "xfer hook"}]}

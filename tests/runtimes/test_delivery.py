@@ -3,17 +3,24 @@
 import pytest
 from processes import wait_for
 from scenes import (
-    ALL,
+    HOOK_RUNTIMES,
     add_claude_hook,
     assert_stays_quiet,
-    paste_first_settings,
+    paste_0_1_0_settings,
     set_up,
     started,
     wait_until,
 )
 
 
-@pytest.mark.parametrize("runtime", ALL)
+def assert_shown_once_and_acked(machine, session, task):
+    turn = session.next_turn()
+    assert turn.times_shown(task) == 1
+    turn.say("Seen")
+    machine.wait_for_state(task, "acked")
+
+
+@pytest.mark.parametrize("runtime", HOOK_RUNTIMES)
 def test_mail_arrives_after_the_next_tool_call_and_at_a_stop(machine, runtime):
     app, name = set_up(machine)
     session = machine.session(runtime, app)
@@ -38,26 +45,20 @@ def test_mail_arrives_after_the_next_tool_call_and_at_a_stop(machine, runtime):
     assert_stays_quiet(session)
 
 
-@pytest.mark.parametrize("runtime", ALL)
-def test_the_first_settings_still_deliver(machine, runtime):
-    app, name = paste_first_settings(machine)
+@pytest.mark.parametrize("runtime", HOOK_RUNTIMES)
+def test_the_0_1_0_settings_still_deliver(machine, runtime):
+    app, name = paste_0_1_0_settings(machine)
     session = machine.session(runtime, app)
     session.prompt("Do a job")
     turn = session.next_turn()
     task = machine.send(name, "Fix the login")
     turn.say("Finished")
-    turn = session.next_turn()
-    assert turn.times_shown(task) == 1
-    turn.say("That too")
-    machine.wait_for_state(task, "acked")
+    assert_shown_once_and_acked(machine, session, task)
 
     task = machine.send(name, "And the docs")
     if runtime != "claude":
         session.prompt("Tell me the news")
-    turn = session.next_turn()
-    assert turn.times_shown(task) == 1
-    turn.say("Seen")
-    machine.wait_for_state(task, "acked")
+    assert_shown_once_and_acked(machine, session, task)
 
 
 @pytest.mark.parametrize("runtime", ["claude", "gemini"])
@@ -72,10 +73,7 @@ def test_mail_that_waited_at_the_start_outlasts_a_clear(machine, runtime):
     session.prompt("/clear")
     assert machine.state(task) != "acked"
     session.prompt("Tell me the news")
-    turn = session.next_turn()
-    assert turn.times_shown(task) == 1
-    turn.say("Seen")
-    machine.wait_for_state(task, "acked")
+    assert_shown_once_and_acked(machine, session, task)
 
 
 def test_mail_outlasts_a_prompt_that_another_hook_blocks(machine):
@@ -91,10 +89,7 @@ def test_mail_outlasts_a_prompt_that_another_hook_blocks(machine):
     # The blocked prompt is put back in the editor.
     session.type("\x15")
     session.prompt("Allowed words")
-    turn = session.next_turn()
-    assert turn.times_shown(task) == 1
-    turn.say("Seen")
-    machine.wait_for_state(task, "acked")
+    assert_shown_once_and_acked(machine, session, task)
 
 
 def test_mail_at_a_ninth_stop_in_a_row_is_still_seen(machine):
@@ -126,7 +121,7 @@ def test_gemini_acks_nothing_when_its_model_fails(machine):
     assert f"**Handoff**: `{task}`" in session.next_turn().texts[-1]
 
 
-@pytest.mark.parametrize("runtime", ALL)
+@pytest.mark.parametrize("runtime", HOOK_RUNTIMES)
 def test_the_next_session_is_told_once_of_a_task_that_a_killed_one_took(machine, runtime):
     app, name = set_up(machine)
     session = started(machine, runtime, app)

@@ -83,7 +83,6 @@ def test_claude_code_hands_an_idle_codex_a_task_and_is_woken_by_the_answer(machi
     turn.say("Codex is done")
     claude.wait_for("Codex is done")
     machine.wait_for_state(answer, "acked")
-    print(machine.output("xfer", "agents"), machine.output("xfer", "log"))
 
 
 @pytest.mark.parametrize(

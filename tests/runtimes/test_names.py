@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from scenes import ALL, WITH_SHELL, last_sent, set_up, started, wait_until
+from scenes import HOOK_RUNTIMES, WITH_SHELL, last_sent, set_up, started, wait_until
 
 
 def name_of(session):
@@ -17,7 +17,7 @@ def name_of(session):
     return name
 
 
-@pytest.mark.parametrize("runtime", ALL)
+@pytest.mark.parametrize("runtime", HOOK_RUNTIMES)
 def test_of_two_sessions_in_a_checkout_the_one_that_asked_gets_the_answer(machine, runtime):
     app, name = set_up(machine)
     machine.xfer("agents", "add", "helper")

@@ -1,11 +1,20 @@
 """One-shots and subagents leave mail alone."""
 
 import pytest
-from scenes import ALL, WITH_SHELL, paste_first_settings, set_up, started, stream_prompt, wait_until
+from scenes import (
+    HOOK_RUNTIMES,
+    WITH_SHELL,
+    last_sent,
+    paste_0_1_0_settings,
+    set_up,
+    started,
+    stream_prompt,
+    wait_until,
+)
 
 
-@pytest.mark.parametrize("settings", [set_up, paste_first_settings])
-@pytest.mark.parametrize("runtime", ALL)
+@pytest.mark.parametrize("settings", [set_up, paste_0_1_0_settings])
+@pytest.mark.parametrize("runtime", HOOK_RUNTIMES)
 def test_a_one_shot_runs_as_without_xfer_and_leaves_a_task_waiting(machine, runtime, settings):
     app, name = settings(machine)
     if runtime == "codex":
@@ -20,7 +29,7 @@ def test_a_one_shot_runs_as_without_xfer_and_leaves_a_task_waiting(machine, runt
     assert machine.state(task) == "queued"
 
 
-@pytest.mark.parametrize("runtime", ALL)
+@pytest.mark.parametrize("runtime", HOOK_RUNTIMES)
 def test_a_one_shot_with_a_name_of_its_own_takes_its_mail_and_ends(machine, runtime):
     app, _ = set_up(machine)
     if runtime == "codex":
@@ -34,6 +43,18 @@ def test_a_one_shot_with_a_name_of_its_own_takes_its_mail_and_ends(machine, runt
     assert run.wait() == 0
     machine.wait_for_state(task, "acked")
     wait_until(machine, "worker", "offline")
+
+
+@pytest.mark.parametrize("runtime", HOOK_RUNTIMES)
+def test_what_a_handlers_agent_sends_passes_its_task_on(machine, runtime):
+    app, name = set_up(machine)
+    machine.xfer("agents", "add", "worker", cwd=app)
+    task = machine.send("worker", "Fix the login")
+    run = machine.one_shot(runtime, app, "Pass it on", XFER_NAME="worker", XFER_ID=task)
+    machine.models[runtime].next_turn().xfer("send", recipient=name, document="Yours")
+    machine.models[runtime].next_turn().say("Passed on")
+    assert run.wait() == 0
+    assert last_sent(machine)["replyTo"] == task
 
 
 def test_a_streamed_run_is_a_session_from_its_second_prompt_and_still_ends(machine):
@@ -62,7 +83,7 @@ def start_subagent(runtime, turn):
         turn.call("invoke_agent", agent_name="generalist", prompt=prompt)
 
 
-@pytest.mark.parametrize("runtime", ALL)
+@pytest.mark.parametrize("runtime", HOOK_RUNTIMES)
 def test_a_subagent_leaves_its_parents_task(machine, runtime):
     app, name = set_up(machine)
     session = started(machine, runtime, app, *(WITH_SHELL if runtime == "claude" else ()))

@@ -7,17 +7,18 @@ use svc_base::{
     dial::{self, Bearer},
 };
 use tokio::sync::mpsc;
-use tokio_stream::wrappers::UnboundedReceiverStream;
+use tokio_stream::wrappers::{ReceiverStream, UnboundedReceiverStream};
 use tonic::{Status, service::interceptor::InterceptedService, transport::Channel};
 use xfer_proto::v1::{
     handoff::Origin, mailbox_service_client::MailboxServiceClient,
-    transfer_service_client::TransferServiceClient, *,
+    transfer_service_client::TransferServiceClient, upload_request::Part, upload_response::Event,
+    *,
 };
 
-use crate::streams::ack_request;
+use crate::streams::{ack_request, answer};
 pub use crate::{
     streams::{Acks, Subscriber, Transfer, outcome},
-    uploads::{Begun, Upload, attachment},
+    uploads::{Begun, Upload, attachment, noise},
 };
 
 type Authorized = InterceptedService<Channel, Bearer>;
@@ -41,6 +42,9 @@ pub fn workspace(project: &str) -> Workspace {
         ..Workspace::default()
     }
 }
+
+/// The stamp of `workspace("app")`.
+pub const STAMP: &str = "<!-- xfer:sender-cwd cwd=/srv/app project=app machine=laptop -->\n";
 
 /// A task from the service `ci`.
 pub fn task(id: &str, recipient: &str) -> Handoff {
@@ -122,11 +126,7 @@ impl Api {
     }
 
     pub async fn register(&self, name: &str) {
-        let request = RegisterAgentRequest {
-            agent: Some(agent(name)),
-            take_over: false,
-            ..Default::default()
-        };
+        let request = RegisterAgentRequest { agent: Some(agent(name)), ..Default::default() };
         self.mailboxes().register_agent(request).await.unwrap();
     }
 
@@ -191,5 +191,41 @@ impl Api {
     pub async fn agent(&self, name: &str) -> Option<AgentStatus> {
         let request = ListAgentsRequest { name: name.into(), ..ListAgentsRequest::default() };
         self.mailboxes().list_agents(request).await.unwrap().into_inner().agents.pop()
+    }
+
+    pub async fn begin_upload(&self, handoff: Handoff) -> Result<Begun, Status> {
+        let (requests, outgoing) = mpsc::channel(1);
+        requests.try_send(UploadRequest { part: Some(Part::Handoff(handoff)) }).unwrap();
+        let mut responses =
+            self.transfers().upload(ReceiverStream::new(outgoing)).await?.into_inner();
+        Ok(match answer(&mut responses).await?.event.unwrap() {
+            Event::Ready(_) => Begun::Ready(Upload { requests, responses }.into()),
+            Event::Result(result) => Begun::Answered(outcome(result)),
+        })
+    }
+
+    /// `bytes` are those of the handoff's attachments, end to end.
+    pub async fn upload(
+        &self,
+        handoff: Handoff,
+        bytes: &[u8],
+    ) -> Result<Result<Receipt, Refusal>, Status> {
+        match self.begin_upload(handoff).await? {
+            Begun::Answered(outcome) => Ok(outcome),
+            Begun::Ready(upload) => {
+                upload.push(bytes).await;
+                upload.finish().await
+            }
+        }
+    }
+
+    pub async fn read_attachment(&self, id: &str, name: &str) -> Result<Vec<u8>, Status> {
+        let request = ReadAttachmentRequest { id: id.into(), name: name.into() };
+        let (mut chunks, mut bytes) =
+            (self.mailboxes().read_attachment(request).await?.into_inner(), Vec::new());
+        while let Some(response) = chunks.message().await? {
+            bytes.extend_from_slice(&response.chunk);
+        }
+        Ok(bytes)
     }
 }

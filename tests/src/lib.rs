@@ -26,7 +26,7 @@ pub use self::{
     postgres::Postgres,
     process::{Finished, Process, Run, free_port},
     proxy::Proxy,
-    stack::{Service, Stack, Store},
+    stack::{Service, Stack, Store, owner_token},
     tls::Authority,
 };
 

@@ -137,8 +137,17 @@ impl Process {
 
     /// The most memory that it has had resident. Needs Linux.
     pub fn peak_mib(&self) -> f64 {
+        self.status_mib("VmHWM:")
+    }
+
+    /// Needs Linux.
+    pub fn resident_mib(&self) -> f64 {
+        self.status_mib("VmRSS:")
+    }
+
+    fn status_mib(&self, field: &str) -> f64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
-        let kib = status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap();
+        let kib = status.split(field).nth(1).unwrap().split_whitespace().next().unwrap();
         kib.parse::<f64>().unwrap() / 1024.0
     }
 

@@ -10,7 +10,7 @@ use tokio::{
 };
 
 #[derive(Clone, Copy, PartialEq, Default)]
-struct Weather {
+struct Faults {
     cuts: u64,
     silencings: u64,
     is_stalled: bool,
@@ -18,52 +18,52 @@ struct Weather {
 
 pub struct Proxy {
     pub address: Address,
-    weather: watch::Sender<Weather>,
+    faults: watch::Sender<Faults>,
     _task: JoinSet<()>,
 }
 
 impl Proxy {
     pub fn start(path: PathBuf, target: &Address) -> Self {
         let Address::Unix(target) = target.clone() else { panic!("{target} is not a Unix socket") };
-        let (listener, weather) = (UnixListener::bind(&path).unwrap(), watch::Sender::default());
-        let (mut task, watched) = (JoinSet::new(), weather.subscribe());
+        let (listener, faults) = (UnixListener::bind(&path).unwrap(), watch::Sender::default());
+        let (mut task, watched) = (JoinSet::new(), faults.subscribe());
         task.spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
                 tokio::spawn(forward(client, target.clone(), watched.clone()));
             }
         });
-        Self { address: Address::Unix(path), weather, _task: task }
+        Self { address: Address::Unix(path), faults, _task: task }
     }
 
     /// Closes every open connection.
     pub fn cut(&self) {
-        self.weather.send_modify(|weather| weather.cuts += 1);
+        self.faults.send_modify(|faults| faults.cuts += 1);
     }
 
     /// Keeps the open connections open, and never forwards on them again. New ones work.
     pub fn silence(&self) {
-        self.weather.send_modify(|weather| weather.silencings += 1);
+        self.faults.send_modify(|faults| faults.silencings += 1);
     }
 
     /// Holds back all traffic, or lets it flow again.
     pub fn stall(&self, is_stalled: bool) {
-        self.weather.send_modify(|weather| weather.is_stalled = is_stalled);
+        self.faults.send_modify(|faults| faults.is_stalled = is_stalled);
     }
 }
 
-async fn forward(mut client: UnixStream, target: PathBuf, mut weather: watch::Receiver<Weather>) {
-    let born = *weather.borrow();
+async fn forward(mut client: UnixStream, target: PathBuf, mut faults: watch::Receiver<Faults>) {
+    let at_connect = *faults.borrow();
     let Ok(mut server) = UnixStream::connect(target).await else { return };
     let mut copying = std::pin::pin!(tokio::io::copy_bidirectional(&mut client, &mut server));
     loop {
-        let now = *weather.borrow_and_update();
-        if now.cuts != born.cuts {
+        let now = *faults.borrow_and_update();
+        if now.cuts != at_connect.cuts {
             return;
         }
         tokio::select! {
             biased;
-            changed = weather.changed() => if changed.is_err() { return },
-            _ = &mut copying, if !now.is_stalled && now.silencings == born.silencings => return,
+            changed = faults.changed() => if changed.is_err() { return },
+            _ = &mut copying, if !now.is_stalled && now.silencings == at_connect.silencings => return,
         }
     }
 }

@@ -72,6 +72,11 @@ fn logged_address(process: &Process, message: &str) -> Address {
     address.trim_start_matches(['=', '"', ':']).split('"').next().unwrap().parse().unwrap()
 }
 
+/// The token that a receiver made in `home`.
+pub fn owner_token(home: &Path) -> String {
+    fs::read_to_string(home.join("token")).unwrap().trim().to_owned()
+}
+
 pub struct Stack {
     pub sender: Service,
     pub receiver: Service,
@@ -145,7 +150,7 @@ impl Stack {
     }
 
     pub fn owner_token(&self) -> String {
-        fs::read_to_string(self.path("token")).unwrap().trim().to_owned()
+        owner_token(self.home())
     }
 
     /// A client with the owner token, on connections of its own.

@@ -1,7 +1,5 @@
 //! The client's end of each streaming RPC.
 
-use std::time::Duration;
-
 use tokio::sync::mpsc;
 use tonic::{Status, Streaming};
 use xfer_proto::v1::{subscribe_response::Event, transfer_response::Outcome, *};
@@ -52,7 +50,7 @@ pub struct Acks {
 
 pub(crate) fn ack_request(name: &str, ids: &[impl ToString]) -> AckRequest {
     let ids = ids.iter().map(ToString::to_string).collect();
-    AckRequest { agent: name.into(), ids, reject_reason: String::new(), ..Default::default() }
+    AckRequest { agent: name.into(), ids, ..Default::default() }
 }
 
 impl Acks {
@@ -117,15 +115,15 @@ impl Subscriber {
     }
 
     pub async fn next(&mut self) -> Envelope {
-        self.within(PATIENCE).await.expect("an envelope").unwrap()
+        self.in_time().await.expect("an envelope").unwrap()
     }
 
     /// The status that the stream ends with, before any further envelope.
     pub async fn end(&mut self) -> Status {
-        self.within(PATIENCE).await.expect("the stream to end").unwrap_err()
+        self.in_time().await.expect("the stream to end").unwrap_err()
     }
 
-    async fn within(&mut self, limit: Duration) -> Option<Result<Envelope, Status>> {
-        tokio::time::timeout(limit, self.envelope()).await.ok()
+    async fn in_time(&mut self) -> Option<Result<Envelope, Status>> {
+        tokio::time::timeout(PATIENCE, self.envelope()).await.ok()
     }
 }

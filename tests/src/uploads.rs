@@ -2,14 +2,17 @@
 
 use sha2::{Digest, Sha256};
 use tokio::sync::mpsc;
-use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Status, Streaming};
 use xfer_proto::v1::{upload_request::Part, upload_response::Event, *};
 
-use crate::{
-    Api,
-    streams::{answer, outcome},
-};
+use crate::streams::{answer, outcome};
+
+/// Bytes in which no two chunks are alike.
+pub fn noise(bytes: usize) -> Vec<u8> {
+    let mut noise = vec![0; bytes];
+    fastrand::Rng::with_seed(bytes as u64).fill(&mut noise);
+    noise
+}
 
 pub fn attachment(name: &str, bytes: &[u8]) -> Attachment {
     Attachment {
@@ -21,8 +24,8 @@ pub fn attachment(name: &str, bytes: &[u8]) -> Attachment {
 
 /// An `Upload` stream that is ready for its bytes.
 pub struct Upload {
-    requests: mpsc::Sender<UploadRequest>,
-    responses: Streaming<UploadResponse>,
+    pub(crate) requests: mpsc::Sender<UploadRequest>,
+    pub(crate) responses: Streaming<UploadResponse>,
 }
 
 pub enum Begun {
@@ -46,43 +49,5 @@ impl Upload {
             panic!("the last response is not the result")
         };
         Ok(outcome(result))
-    }
-}
-
-impl Api {
-    pub async fn begin_upload(&self, handoff: Handoff) -> Result<Begun, Status> {
-        let (requests, outgoing) = mpsc::channel(1);
-        requests.try_send(UploadRequest { part: Some(Part::Handoff(handoff)) }).unwrap();
-        let mut responses =
-            self.transfers().upload(ReceiverStream::new(outgoing)).await?.into_inner();
-        Ok(match answer(&mut responses).await?.event.unwrap() {
-            Event::Ready(_) => Begun::Ready(Upload { requests, responses }.into()),
-            Event::Result(result) => Begun::Answered(outcome(result)),
-        })
-    }
-
-    /// `bytes` are those of the handoff's attachments, end to end.
-    pub async fn upload(
-        &self,
-        handoff: Handoff,
-        bytes: &[u8],
-    ) -> Result<Result<Receipt, Refusal>, Status> {
-        match self.begin_upload(handoff).await? {
-            Begun::Answered(outcome) => Ok(outcome),
-            Begun::Ready(upload) => {
-                upload.push(bytes).await;
-                upload.finish().await
-            }
-        }
-    }
-
-    pub async fn read_attachment(&self, id: &str, name: &str) -> Result<Vec<u8>, Status> {
-        let request = ReadAttachmentRequest { id: id.into(), name: name.into() };
-        let (mut chunks, mut bytes) =
-            (self.mailboxes().read_attachment(request).await?.into_inner(), Vec::new());
-        while let Some(response) = chunks.message().await? {
-            bytes.extend_from_slice(&response.chunk);
-        }
-        Ok(bytes)
     }
 }

@@ -9,6 +9,7 @@ mod load;
 mod redis;
 mod report;
 mod sessions;
+mod timing;
 mod xfer;
 
 use std::{

@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use xfer_tests::{Mcp, Process, Run, Stack, assert_has, until};
 
 use crate::{
-    calls::{QUICK, time},
     report::{Report, Target},
+    timing::{QUICK, time},
 };
 
 const REPOSITORIES: usize = 200;
@@ -87,9 +87,10 @@ async fn tools(report: &Report) {
 
 async fn idleness(report: &Report) {
     let stack = Stack::start().await;
-    let mut agents = Vec::new();
+    let (repo, mut agents) = (stack.repo("app"), Vec::new());
     for number in 0..IDLE_AGENTS {
-        let listener = stack.xfer(&["listen", "--as", &format!("listener-{number}")]).start();
+        let name = format!("listener-{number}");
+        let listener = stack.xfer_in(&repo.0, &["listen", "--as", &name]).start();
         agents.push((Session::start(&stack, &format!("session-{number}"), &[]).await, listener));
     }
     // Lets the store finish with the registrations.
@@ -107,7 +108,7 @@ async fn idleness(report: &Report) {
     );
 }
 
-/// The processor time, and the bytes written to disk, of all processes that work in `home`.
+/// The processor time, and the bytes written to disk, of all processes that work under `home`.
 fn usage(home: &Path) -> (Duration, u64) {
     let number = |file: &Path, after: &str| {
         let text = fs::read_to_string(file).ok()?;
@@ -115,7 +116,7 @@ fn usage(home: &Path) -> (Duration, u64) {
     };
     let (mut nanoseconds, mut bytes) = (0, 0);
     for process in fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path()) {
-        if fs::read_link(process.join("cwd")).is_ok_and(|cwd| cwd == home) {
+        if fs::read_link(process.join("cwd")).is_ok_and(|cwd| cwd.starts_with(home)) {
             let threads = fs::read_dir(process.join("task")).unwrap().flatten();
             nanoseconds +=
                 threads.filter_map(|it| number(&it.path().join("schedstat"), "")).sum::<u64>();

@@ -117,3 +117,22 @@ async fn with_no_host_to_be_had_the_error_gives_each_ones_cause() {
     assert_has(&error, &format!("port {}: it does not answer", silent.address.port()));
     assert_has(&error, "_mistyped\" does not exist");
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL's programs; .ci/run installs them"]
+async fn a_database_outage_fails_readiness_and_a_handoff_rides_it_out() {
+    let mut server = Postgres::start(&[], |_| {});
+    let stack = stack_on(server.url());
+    let api = stack.api();
+    api.register("bob").await;
+    let mut transfer = api.open().await.unwrap();
+    server.crash();
+    transfer.push(task("t1", "bob"));
+    until("it is not ready", async || stack.receiver.http_get("/readyz").contains("503")).await;
+    assert_has(&stack.receiver.http_get("/healthz"), "200 OK");
+
+    server.launch();
+    outcome(transfer.answer().await.unwrap()).unwrap();
+    assert!(is_ready(&stack));
+    assert_eq!(api.state("t1").await, State::Queued);
+}

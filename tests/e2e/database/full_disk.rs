@@ -44,7 +44,7 @@ async fn a_full_disk_steadily_fails_readiness_and_refuses_mail_until_there_is_ro
     let large = |id| Handoff { document: "x".repeat(100_000), ..task(id, "bob") };
     assert_has(&api.send(large("t2")).await.unwrap_err().message, "disk is full");
 
-    // Long enough for several rounds of chores, which need no room, and of looking for room.
+    // Long enough for several rounds of maintenance, which needs no room, and of looking for room.
     let started = Instant::now();
     while started.elapsed() < Duration::from_secs(5) {
         assert!(!is_ready(&stack));

@@ -11,7 +11,7 @@ use super::{
     stack_on,
 };
 
-/// The first sends prepare statements, and any other may meet the receiver's chores.
+/// The first sends prepare statements, and any other may meet the receiver's maintenance.
 async fn assert_five_round_trips(relay: &Relay, api: &Api, recipient: &str) {
     let mut counts = Vec::new();
     while counts.last().is_none_or(|trips| !(1..=5).contains(trips)) {

@@ -23,7 +23,6 @@ pub(super) const POOL: usize = NAMES;
 pub(super) const POLLED: usize = NAMES + 1;
 const IN_FLIGHT: usize = 32;
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
-const STAMP: &str = "<!-- xfer:sender-cwd cwd=/srv/app project=app machine=laptop -->\n";
 
 pub(super) struct World {
     pub(super) history: History,
@@ -33,7 +32,7 @@ pub(super) struct World {
     pub(super) uploads: AtomicUsize,
     pub(super) keep_sending: AtomicBool,
     /// Makes a new runtime take the name over.
-    pub(super) usurp: [Notify; NAMES],
+    pub(super) take_over: [Notify; NAMES],
 }
 
 pub(super) fn name(number: usize) -> String {
@@ -143,7 +142,7 @@ impl World {
                 runtimes.spawn(Arc::clone(&self).subscribe(name, random.fork()));
             }
             tokio::select! {
-                () = self.usurp[name].notified() => drop(runtimes.spawn(Arc::clone(&self).subscribe(name, random.fork()))),
+                () = self.take_over[name].notified() => drop(runtimes.spawn(Arc::clone(&self).subscribe(name, random.fork()))),
                 Some(ended) = runtimes.join_next() => ended.unwrap(),
             }
         }

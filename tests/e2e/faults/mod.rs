@@ -16,7 +16,7 @@ use std::{
 
 use rustix::process::Signal;
 use tokio::task::{JoinSet, block_in_place};
-use xfer_tests::{Api, Postgres, Proxy, Service, Store, program, scratch, until};
+use xfer_tests::{Api, Postgres, Proxy, Service, Store, owner_token, program, scratch, until};
 
 use self::clients::{NAMES, POLLED, POOL, World};
 
@@ -68,7 +68,7 @@ async fn strike(
             a_while.await;
             service.process.signal(Signal::CONT);
         }
-        (3, _) => world.usurp[random.usize(..NAMES)].notify_one(),
+        (3, _) => world.take_over[random.usize(..NAMES)].notify_one(),
         (4, _) => block_in_place(|| {
             service.process.terminate().ok();
             service.restart();
@@ -92,18 +92,18 @@ async fn run(mut database: Option<Postgres>) {
     };
     let mut pairs: Vec<Pair> =
         (0..replicas).map(|number| Pair::start(home.path(), &store, number)).collect();
-    let token = std::fs::read_to_string(home.path().join("token")).unwrap();
+    let token = owner_token(home.path());
     let routes = pairs
         .iter()
-        .map(|pair| Api::new(&pair.proxies[0].address, &pair.proxies[1].address, token.trim()));
-    let (history, receipts, uploads, usurp) = Default::default();
+        .map(|pair| Api::new(&pair.proxies[0].address, &pair.proxies[1].address, &token));
+    let (history, receipts, uploads, take_over) = Default::default();
     let world = Arc::new(World {
         history,
         routes: routes.collect(),
         receipts,
         uploads,
         keep_sending: true.into(),
-        usurp,
+        take_over,
     });
 
     let (mut senders, mut subscribers) = (JoinSet::new(), JoinSet::new());
@@ -134,7 +134,7 @@ async fn run(mut database: Option<Postgres>) {
     }
     world.keep_sending.store(false, Relaxed);
     senders.join_all().await;
-    let api = Api::new(&pairs[0].services[0].address, &pairs[0].services[1].address, token.trim());
+    let api = Api::new(&pairs[0].services[0].address, &pairs[0].services[1].address, &token);
     until("all mail is acked", async || api.agents().await.iter().all(|agent| agent.waiting == 0))
         .await;
     assert!(subscribers.try_join_next().is_none(), "a subscriber failed");

@@ -125,7 +125,7 @@ async fn a_tool_takes_mail_for_its_session_but_not_for_a_subagent() {
 }
 
 #[tokio::test]
-async fn with_the_first_settings_codex_gets_mail_and_holds_its_name_only_during_a_turn() {
+async fn with_the_settings_of_0_1_0_codex_gets_mail_and_holds_its_name_only_during_a_turn() {
     let stack = Stack::start().await;
     let api = stack.api();
     api.register("bob").await;

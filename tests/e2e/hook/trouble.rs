@@ -88,6 +88,7 @@ async fn a_stalled_remote_hub_holds_up_no_prompt_and_its_mail_comes_later() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs /proc")]
 async fn when_its_keeper_is_killed_a_session_gets_its_name_and_its_unacked_mail_again() {
     let stack = Stack::start().await;
     let (api, mut bob) = (stack.api(), Session::bob(&stack).await);
@@ -96,7 +97,7 @@ async fn when_its_keeper_is_killed_a_session_gets_its_name_and_its_unacked_mail_
 
     let mut sockets = fs::read_dir(stack.path("sessions")).unwrap().flatten().map(|f| f.path());
     let socket = sockets.find(|file| file.extension().is_some_and(|e| e == "sock")).unwrap();
-    // The socket's peer is the hook that made it, so the keeper is found by what it was told.
+    // The socket's peer is the hook that made it, so the keeper is found by its command line.
     let seed = format!("\"process\":{},", bob.process.id());
     let keeper = eventually("the keeper is found", async || {
         let mut processes = fs::read_dir("/proc").unwrap().flatten();
