@@ -5,7 +5,7 @@ use sender_svc::{Args, Sender};
 use svc_base::{Home, LogArgs};
 
 // Unlike glibc's, it gives memory back after a burst.
-#[cfg(target_os = "linux")]
+#[cfg(all(target_os = "linux", feature = "jemalloc"))]
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
