@@ -54,35 +54,41 @@ def test_a_task_is_delivered_read_and_answered(machine, runtime, args):
 
 
 def test_claude_code_hands_an_idle_codex_a_task_and_is_woken_by_the_answer(machine):
+    """The README's steps for two agents."""
     app, api = machine.checkout("app"), machine.checkout("api")
     machine.output("xfer", "setup")
+    machine.output("xfer", "name", "reviewer", cwd=api)
     codex = machine.session("codex", api)
     # Codex runs no hook before its first prompt.
     codex.prompt("Wait for work")
     codex.next_turn().say("Waiting")
-    worker = machine.online_in(api, "idle")
+    assert machine.online_in(api, "idle") == "reviewer"
 
     claude = machine.session("claude", app)
-    claude.prompt("Have Codex add the endpoint")
-    claude.next_turn().xfer("send", recipient=worker, document="Add /login", own_checkout=True)
+    claude.prompt("Use xfer to ask reviewer to check the login page.")
+    claude.next_turn().xfer("send", recipient="reviewer", document="Check the login page")
     claude.next_turn().say("Sent")
     lead = machine.online_in(app, "idle")
 
     turn = codex.next_turn()
     assert f"[Xfer from {lead}]" in turn.news
     task = re.search(r"\*\*Handoff\*\*: `(.+?)`", turn.news)[1]
-    turn.xfer("reply", id=task, document="It is at /v1/login")
+    turn.xfer("read", id=task)
+    turn = codex.next_turn()
+    assert "Check the login page" in turn.news
+    turn.xfer("reply", id=task, document="It loops for ever")
     codex.next_turn().say("Answered")
 
     turn = claude.next_turn()
-    assert f"[Xfer from {worker}]" in turn.news
+    assert "[Xfer from reviewer]" in turn.news
     answer = re.search(r"\*\*Handoff\*\*: `(.+?)`", turn.news)[1]
     turn.xfer("read", id=answer)
     turn = claude.next_turn()
-    assert "It is at /v1/login" in turn.news
+    assert "It loops for ever" in turn.news
     turn.say("Codex is done")
     claude.wait_for("Codex is done")
     machine.wait_for_state(answer, "acked")
+    assert "done" in machine.output("xfer", "log")
 
 
 @pytest.mark.parametrize(
