@@ -56,9 +56,11 @@ impl Process {
         iter::successors(Self::find(parent_id()), |process| Self::find(process.parent?))
     }
 
-    /// The program that started this one, which may have used a shell to do so.
+    /// The program that started this one, which may have used a shell to do so. In a container,
+    /// there may be only shells, and then it is the first of them.
     pub(super) fn caller() -> Option<Self> {
-        Self::ancestors().find(|process| !SHELLS.iter().any(|shell| process.runs(shell)))
+        let is_shell = |process: &Self| SHELLS.iter().any(|shell| process.runs(shell));
+        Self::ancestors().find(|process| !is_shell(process)).or_else(|| Self::ancestors().last())
     }
 
     fn runs(&self, program: &str) -> bool {

@@ -3,7 +3,7 @@
 use std::{fs, time::Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
-use xfer_tests::{Proxy, api::*, assert_has, assert_lacks, eventually, program, scratch};
+use xfer_tests::{Proxy, Run, api::*, assert_has, assert_lacks, eventually, program, scratch};
 
 use super::*;
 
@@ -133,4 +133,17 @@ async fn a_session_outlives_a_restart_of_the_hub_and_is_not_shown_its_mail_twice
     stack.receiver.restart();
     until_state(&stack, "t1", State::Acked).await;
     assert_lacks(&fire(&stack, "Stop"), "Task t1");
+}
+
+#[tokio::test]
+#[ignore = "needs Linux user namespaces, to be a first process; .ci/run has them"]
+async fn a_script_that_is_a_containers_first_process_gets_its_mail() {
+    let stack = Stack::with_agents(&["bob"]).await;
+    stack.api().send(task("t1", "bob")).await.unwrap();
+    let event = r#"{"hook_event_name":"UserPromptSubmit","session_id":"one"}"#;
+    // What a slow start makes late is shown at the next event.
+    let script = format!("for _ in $(seq 50); do echo '{event}' | xfer hook --as bob; done");
+    let mut container = program("unshare", stack.home());
+    container.args(["--map-root-user", "--pid", "--fork", "--mount-proc", "sh", "-c", &script]);
+    assert_has(&container.run().ok(), "Task t1");
 }
