@@ -20,7 +20,7 @@ pub struct Args {
     pub mail: MailArgs,
 }
 
-/// The flags that `xfer up` shares.
+// The flags that `xfer up` shares. A doc comment here would replace the first line of its help.
 #[derive(Clone, clap::Args)]
 pub struct MailArgs {
     /// sqlite:PATH or postgres://… [default: SQLite in $XFER_HOME]

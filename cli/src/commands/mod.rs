@@ -206,4 +206,13 @@ mod tests {
         Cli::command().debug_assert();
         assert_has_example(&Cli::command());
     }
+
+    #[test]
+    fn each_commands_help_begins_with_its_line_in_the_list() {
+        let (listed, mut built) = (Cli::command(), Cli::command());
+        built.build();
+        for (listed, built) in listed.get_subcommands().zip(built.get_subcommands()) {
+            assert_eq!(listed.get_about(), built.get_about());
+        }
+    }
 }
