@@ -21,7 +21,7 @@ OPTIONS = [("grpc.keepalive_time_ms", 20_000), ("grpc.http2.max_pings_without_da
 
 def is_transient(error: grpc.RpcError) -> bool:
     """Whether to call again. Every other failure needs a person."""
-    is_busy = any(key == "grpc-retry-pushback-ms" for key, _ in error.trailing_metadata() or ())
+    is_busy = any(item.key == "grpc-retry-pushback-ms" for item in error.trailing_metadata() or ())
     return is_busy or error.code() in BROKEN
 
 

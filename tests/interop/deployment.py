@@ -55,9 +55,9 @@ class Deployment:
         """Unlike the TCP port, this address outlives a restart."""
         return f"unix:{self.home}/xfer/{service}.sock"
 
-    def start(self, service):
+    def start(self, service, *flags):
         listen = ["--listen", self.socket(service), "--listen", "127.0.0.1:0"]
-        process = self.spawn(f"{service}-svc", *listen, "--log-format", "json")
+        process = self.spawn(f"{service}-svc", *listen, *flags, "--log-format", "json")
         self.services[service] = process
         listening = json.loads(process.line_with('"address":"http://'))
         self.tcp[service] = listening["address"].removeprefix("http://")

@@ -101,6 +101,15 @@ def test_the_subscriber_outlives_a_receiver_crash(deployment, example):
     assert subscriber.line_with("**Request**") == "**Request**: After the crash"
 
 
+def test_the_subscriber_waits_for_a_busy_receiver(deployment, example):
+    deployment.kill("receiver")
+    deployment.start("receiver", "--max-connections", "1")
+    other = deployment.spawn("xfer", "listen", "--as", "other")
+    other.line_with("listening")
+    subscriber = example("subscribe.py", "beta", deployment.home / "docs")
+    assert "busy" in subscriber.line_with("reconnecting")
+
+
 def test_the_subscriber_does_not_retry_a_wrong_token(deployment, example):
     subscriber = example("subscribe.py", "beta", deployment.home / "docs", XFER_TOKEN="wrong")
     assert subscriber.wait() == 1
