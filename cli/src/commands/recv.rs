@@ -88,8 +88,8 @@ pub(super) async fn run(context: &Context, Args { wait, options }: Args) -> anyh
     let mut inbox = options.inbox(context, name)?;
     if let Some(session) = context.session() {
         session.ensure_takes_mail(false)?;
-        inbox = inbox.with_instance(&session.profile.instance_id);
-        here = Here::at(&context.home, Some(&session.profile.own_dir)).unwrap_or(here);
+        inbox = session.adopt(inbox);
+        here = session.own_place(&context.home).unwrap_or(here);
     }
     let request = ReceiveRequest {
         agent: Some(options.agent(name, &here).await),

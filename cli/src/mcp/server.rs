@@ -14,10 +14,7 @@ use super::{
     acking::Acks,
     caller::{Caller, Callers},
 };
-use crate::{
-    context::Context,
-    here::{Here, Search},
-};
+use crate::{context::Context, here::Search};
 
 /// The tightest clients allow a call 60 s, and its result 20 KB.
 const WAIT: Duration = Duration::from_secs(45);
@@ -54,7 +51,7 @@ impl Server {
         self.acks.settled().await;
         let inbox = self.context.inbox(caller.name, None)?;
         Ok(match &caller.session {
-            Some(session) => inbox.with_instance(&session.profile.instance_id),
+            Some(session) => session.adopt(inbox),
             None => inbox,
         })
     }
@@ -62,7 +59,7 @@ impl Server {
     /// The caller as the reader of its mail.
     pub(super) async fn agent(&self, caller: &Caller) -> Agent {
         let own = match &caller.session {
-            Some(session) => Here::at(&self.context.home, Some(&session.profile.own_dir)).ok(),
+            Some(session) => session.own_place(&self.context.home),
             None => caller.here.clone(),
         };
         match own {

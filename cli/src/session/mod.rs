@@ -9,13 +9,17 @@ use std::path::PathBuf;
 
 use anyhow::ensure;
 use svc_base::Home;
+use xfer_client::Inbox;
 use xfer_proto::{HandoffId, Name};
 
 use self::{
     files::SavedSession,
     link::{Link, Profile, Request},
 };
-use crate::runtimes::{Anchor, NOT_FOR_SUBAGENTS, Runtime, codex};
+use crate::{
+    here::Here,
+    runtimes::{Anchor, NOT_FOR_SUBAGENTS, Runtime, codex},
+};
 
 pub(crate) const NOT_FOR_ONE_SHOTS: &str = "A one-shot run has no mailbox, unless --as or \
     XFER_NAME gives it a name that nobody holds. It can still wait for the answers to its tasks.";
@@ -66,6 +70,16 @@ impl Session {
         ensure!(!self.profile.is_subagent, NOT_FOR_SUBAGENTS);
         ensure!(self.profile.takes_mail || only_answers, NOT_FOR_ONE_SHOTS);
         Ok(())
+    }
+
+    /// Its keeper holds the name, so the hub lets `inbox` poll only as that same consumer.
+    pub(crate) fn adopt(&self, inbox: Inbox) -> Inbox {
+        inbox.with_instance(&self.profile.instance_id)
+    }
+
+    /// What its envelopes call its own checkout, unless that is gone.
+    pub(crate) fn own_place(&self, home: &Home) -> Option<Here> {
+        Here::at(home, Some(&self.profile.own_dir)).ok()
     }
 
     /// Whether a process that was given this name acts as the session. The name that the session
