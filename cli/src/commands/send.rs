@@ -153,10 +153,7 @@ async fn transfer(
     if args.service {
         handoff.origin = Some(Origin::Service(ServiceOrigin {}));
     } else if handoff.origin.is_none() {
-        let here = match &args.cwd {
-            Some(dir) => Here::at(&context.home, Some(dir))?,
-            None => context.me()?.here,
-        };
+        let here = Here::at(&context.home, args.cwd.as_deref())?;
         // Packing finds the uncommitted changes, so they are not looked for twice.
         let workspace = if args.with_changes { here.located().await } else { here.origin().await };
         handoff.origin = Some(Origin::Agent(workspace));
