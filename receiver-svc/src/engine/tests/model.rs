@@ -309,5 +309,7 @@ async fn random_calls_keep_the_store_sound() {
 #[tokio::test]
 #[ignore = "needs a PostgreSQL server in XFER_TEST_POSTGRES; .ci/run starts one"]
 async fn random_calls_on_two_replicas_keep_the_store_sound() {
-    run(Site::postgres(TIGHT).await, 2, 1, 400).await;
+    for seed in 1..=3 {
+        run(Site::postgres(TIGHT).await, 2, seed, 400).await;
+    }
 }
