@@ -50,8 +50,8 @@ pub(super) fn save(database: &mut (dyn Database + 'static), writes: &mut Writes)
 
 fn save_mailboxes(database: &mut (dyn Database + 'static), writes: &Writes) -> Result<()> {
     for (bulk, existed) in [(&INSERT_MAILBOXES, false), (&UPDATE_MAILBOXES, true)] {
-        let writes = writes.mailboxes.iter().filter(|change| change.before.is_some() == existed);
-        let kept = writes.filter_map(|change| change.after.as_ref());
+        let changes = writes.mailboxes.iter().filter(|change| change.before.is_some() == existed);
+        let kept = changes.filter_map(|change| change.after.as_ref());
         let kept: Vec<_> = kept.map(|mailbox| (mailbox, consumers::encode(mailbox))).collect();
         database
             .write(bulk, kept.iter().map(|(mailbox, encoded)| rows::mailbox(mailbox, encoded)))?;

@@ -39,10 +39,7 @@ impl Timer<'_> {
 }
 
 pub(crate) async fn commands(report: &Report) {
-    let timer = Timer { stack: Stack::start().await, report };
-    for name in ["lead", "bob"] {
-        timer.stack.api().register(name).await;
-    }
+    let timer = Timer { stack: Stack::with_agents(&["lead", "bob"]).await, report };
     report.heading("Attachments, tasks, handlers and changes", ["ms", "", ""]);
     attachments(&timer);
     tasks(&timer).await;
