@@ -30,16 +30,16 @@ impl Lifetime {
         Ok(Self { home: home.clone(), stop, unused_for })
     }
 
-    /// Starts `drain` when the hub should end. Never returns.
+    /// Starts `drain` when the hub should end.
     pub(crate) async fn watch(self, drain: Drain) {
-        // Whoever asked waits for the connection to close, which it does as the process ends.
-        let _asker = tokio::select! {
+        let asker = tokio::select! {
             asker = self.stop.accept() => Some(asker),
             () = self.upgraded() => None,
             () = self.unused() => None,
         };
+        // Whoever asked waits for the connection to close, so it must last until the process ends.
+        std::mem::forget(asker);
         drain.start();
-        std::future::pending().await
     }
 
     /// Returns once the program has been replaced, or the record of `xfer setup` has gone.
