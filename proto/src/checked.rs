@@ -42,6 +42,7 @@ impl Handoff {
             .map_err(|_| Invalid::new("edit_target", "is not a known target"))?;
         Attachment::check_all(&self.attachments)?;
         self.on_behalf_of.clear();
+        self.thread.clear();
         check_origin(self.origin.as_mut())?;
         self.changes.iter().try_for_each(|changes| changes.check(self))?;
         Ok(route)

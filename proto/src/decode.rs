@@ -86,6 +86,7 @@ mod tests {
         let checkout = Workspace {
             cwd: "/srv/app".into(),
             repos: vec!["git.example/acme/app".into(); limits::REPOS],
+            threads: vec!["t1".into(); limits::THREADS],
             ..Workspace::default()
         };
         decode_agent(vec![checkout; limits::CHECKOUTS]).unwrap();

@@ -36,6 +36,8 @@ pub const ENVELOPE_CHARS: usize = 8000;
 
 pub const CHECKOUTS: usize = 256;
 pub const REPOS: usize = 16;
+/// The threads that one workspace lists.
+pub const THREADS: usize = 16;
 pub const AGENT_BYTES: usize = MIB;
 pub const ACK_IDS: usize = 10_000;
 pub const WAIT_IDS: usize = 256;

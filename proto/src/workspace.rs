@@ -3,7 +3,7 @@
 use prost::Message;
 
 use crate::{
-    Invalid, Name, limits,
+    HandoffId, Invalid, Name, limits,
     path::{self, Style},
     text,
     v1::{Agent, Workspace},
@@ -46,6 +46,11 @@ impl Workspace {
         ] {
             text::check_exact(field, value, limits::TEXT_BYTES)?;
         }
+        Invalid::check_size("threads", self.threads.len(), limits::THREADS, "entries")?;
+        for thread in &mut self.threads {
+            HandoffId::parse("threads", thread)?;
+            thread.make_ascii_lowercase();
+        }
         Invalid::check_size("repos", self.repos.len(), limits::REPOS, "entries")?;
         self.repos.iter().try_for_each(|repo| Self::check_repo(repo))
     }
@@ -74,6 +79,11 @@ impl Workspace {
         } else {
             self.subdirectory.clone()
         }
+    }
+
+    /// Whether this checkout has sent or merged changes of `thread`.
+    pub fn holds(&self, thread: &str) -> bool {
+        self.threads.iter().any(|held| held == thread)
     }
 
     /// Whether a path of one means the same to the other. In doubt, it does not.
