@@ -1,4 +1,4 @@
-//! The tokens file: one `LABEL sha256:HEX NAMES` line a token. It holds no token itself.
+//! The tokens file: one `LABEL [mine] sha256:HEX NAMES` line a token. It holds no token itself.
 
 use std::{
     fs::{self, File},
@@ -12,6 +12,7 @@ use svc_base::home;
 use xfer_proto::Name;
 
 use super::{
+    owner,
     scope::Scope,
     token::{Hash, generate, hash},
 };
@@ -19,8 +20,13 @@ use super::{
 /// The inode, size and time of change of a file.
 pub(super) type Version = (u64, u64, SystemTime);
 
+/// Marks a token as the owner's own.
+const MINE: &str = "mine";
+
 pub struct Entry {
     pub label: Name,
+    /// Whose token it is: its label, or the owner.
+    pub person: Name,
     pub scope: Scope,
     pub(super) hash: Hash,
 }
@@ -29,14 +35,27 @@ impl Entry {
     /// None for a blank line or a comment.
     fn parse(line: &str) -> Option<Result<Self, ()>> {
         let line = line.trim_start_matches('\u{feff}').split('#').next()?;
-        let mut words = line.split_whitespace();
+        let mut words = line.split_whitespace().peekable();
         let label = words.next()?;
         let entry = || {
+            let label = label.parse().ok()?;
+            let person = words.next_if_eq(&MINE).map_or(label, |_| owner());
             let hash = hex::decode(words.next()?.strip_prefix("sha256:")?).ok()?.try_into().ok()?;
             let scope = words.collect::<Vec<_>>().join(" ").parse().ok()?;
-            Some(Self { label: label.parse().ok()?, scope, hash })
+            Some(Self { label, person, scope, hash })
         };
         Some(entry().ok_or(()))
+    }
+}
+
+/// An operator's file may name no owner. If just one of its tokens covers every name, that one
+/// does the owner's job, and so counts as the owner's.
+fn infer_owner(entries: &mut [Entry]) {
+    if entries.iter().all(|entry| entry.person != owner()) {
+        let mut unlimited = entries.iter_mut().filter(|entry| entry.scope.is_everyone());
+        if let (Some(only), None) = (unlimited.next(), unlimited.next()) {
+            only.person = owner();
+        }
     }
 }
 
@@ -52,7 +71,8 @@ impl TokenFile {
     }
 
     pub fn entries(&self) -> anyhow::Result<Vec<Entry>> {
-        self.parse(&self.read()?).collect()
+        let (entries, errors) = self.parse(&self.read()?);
+        errors.into_iter().next().map_or(Ok(entries), Err)
     }
 
     /// Adds a token and returns it. Nothing can show it again.
@@ -90,11 +110,28 @@ impl TokenFile {
         self.edit(|lines| push_entry(lines, label, token, scope))
     }
 
+    /// Makes a token count as the owner's own, or as its label's again.
+    pub fn set_mine(&self, label: Name, is_mine: bool) -> anyhow::Result<()> {
+        ensure!(is_mine || label != owner(), "the token labelled {label} is always the owner's");
+        self.edit(|lines| {
+            ensure!(lines.iter().any(|line| has_label(line, label)), no_such_token(label));
+            // An owner that was only inferred gets the mark too, or the new mark would unseat it.
+            let (entries, _) = self.parse(&lines.join("\n"));
+            for entry in entries.iter().filter(|entry| entry.label != owner()) {
+                let is_mine = if entry.label == label { is_mine } else { entry.person == owner() };
+                for line in lines.iter_mut().filter(|line| has_label(line, entry.label)) {
+                    mark(line, entry.label, is_mine);
+                }
+            }
+            Ok(())
+        })
+    }
+
     pub fn revoke(&self, label: Name) -> anyhow::Result<()> {
         self.edit(|lines| {
             let before = lines.len();
             lines.retain(|line| !has_label(line, label));
-            ensure!(lines.len() < before, "no token is labelled {label}; see `xfer token list`");
+            ensure!(lines.len() < before, no_such_token(label));
             Ok(())
         })
     }
@@ -110,13 +147,22 @@ impl TokenFile {
             .with_context(|| format!("cannot read the tokens file {}", self.0.display()))
     }
 
-    /// An error leaves the line's text out: someone may have pasted a token there.
-    pub(super) fn parse(&self, text: &str) -> impl Iterator<Item = anyhow::Result<Entry>> {
-        text.lines().zip(1..).filter_map(|(line, number)| {
-            Some(Entry::parse(line)?.map_err(|()| {
-                anyhow!("line {number} of {} is not `LABEL sha256:HEX NAMES`", self.0.display())
-            }))
-        })
+    /// The good lines, and an error for each bad one. An error leaves the line's text out: someone
+    /// may have pasted a token there.
+    pub(super) fn parse(&self, text: &str) -> (Vec<Entry>, Vec<anyhow::Error>) {
+        let (mut entries, mut errors) = (Vec::new(), Vec::new());
+        for (line, number) in text.lines().zip(1..) {
+            match Entry::parse(line) {
+                Some(Ok(entry)) => entries.push(entry),
+                Some(Err(())) => errors.push(anyhow!(
+                    "line {number} of {} is not `LABEL sha256:HEX NAMES`",
+                    self.0.display()
+                )),
+                None => {}
+            }
+        }
+        infer_owner(&mut entries);
+        (entries, errors)
     }
 
     fn edit(
@@ -148,6 +194,16 @@ fn push_entry(
     );
     lines.push(format!("{label} sha256:{} {scope}", hex::encode(hash(token))));
     Ok(())
+}
+
+/// Keeps the rest of the line, with any comment, as it is.
+fn mark(line: &mut String, label: Name, is_mine: bool) {
+    let start = if is_mine { format!("{label} {MINE} ") } else { format!("{label} ") };
+    line.replace_range(..line.find("sha256:").expect("the line has been parsed"), &start);
+}
+
+fn no_such_token(label: Name) -> String {
+    format!("no token is labelled {label}; see `xfer token list`")
 }
 
 /// A comment, which revoking leaves in the file.

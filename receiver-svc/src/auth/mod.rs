@@ -2,6 +2,8 @@
 
 mod file;
 mod scope;
+#[cfg(test)]
+mod tests;
 mod token;
 
 use std::{
@@ -26,12 +28,21 @@ pub use self::{
 
 const REREAD_INTERVAL: Duration = Duration::from_secs(1);
 
+/// The person whose hub it is, and the label of the token that a receiver makes for them.
+pub fn owner() -> Name {
+    "owner".parse().expect("it is a valid name")
+}
+
 /// What one token allows.
 pub(crate) struct Grant {
     pub(crate) label: Name,
+    /// Whose token it is: its label, or [`owner`] for a token of the owner's own.
+    pub(crate) person: Name,
     pub(crate) scope: Scope,
     /// Fires when the token leaves the file, or its label or names change.
     pub(crate) revoked: CancellationToken,
+    /// Fires when the token stays, but is now another person's.
+    pub(crate) reassigned: CancellationToken,
 }
 
 pub(crate) struct Authority {
@@ -94,19 +105,20 @@ impl Authority {
             return;
         }
         let mut before = std::mem::take(&mut loaded.grants);
-        for entry in self.file.parse(&text) {
-            let Ok(Entry { label, hash, scope }) = entry.inspect_err(|e| tracing::warn!("{e}"))
-            else {
-                continue;
-            };
+        let (entries, errors) = self.file.parse(&text);
+        errors.iter().for_each(|error| tracing::warn!("{error}"));
+        for Entry { label, person, hash, scope } in entries {
             loaded.grants.entry(hash).or_insert_with(|| {
-                let unchanged = before
+                let stays = before
                     .get(&hash)
                     .is_some_and(|grant| grant.label == label && grant.scope == scope);
-                let kept = unchanged.then(|| before.remove(&hash)).flatten();
-                kept.unwrap_or_else(|| {
-                    Arc::new(Grant { label, scope, revoked: CancellationToken::new() })
-                })
+                match stays.then(|| before.remove(&hash)).flatten() {
+                    Some(grant) if grant.person == person => return grant,
+                    Some(grant) => grant.reassigned.cancel(),
+                    None => {}
+                }
+                let (revoked, reassigned) = Default::default();
+                Arc::new(Grant { label, person, scope, revoked, reassigned })
             });
         }
         before.values().for_each(|grant| grant.revoked.cancel());
@@ -118,7 +130,7 @@ impl Authority {
 /// Makes the owner token if it is missing. One that exists and was revoked stays revoked.
 fn with_owner(home: &Home) -> anyhow::Result<TokenFile> {
     let (file, owner_file) = (TokenFile::new(home.token_hashes()), home.owner_token());
-    let owner = "owner".parse()?;
+    let owner = owner();
     if !owner_file.exists() {
         if file.path().exists() && file.entries()?.iter().any(|entry| entry.label == owner) {
             file.revoke(owner)?;

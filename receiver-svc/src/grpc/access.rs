@@ -52,6 +52,11 @@ impl Caller {
         Ok((extensions.remove().ok_or_else(no_token)?, message))
     }
 
+    /// Whose token it called with.
+    pub(super) fn person(&self) -> Name {
+        self.0.person
+    }
+
     pub(super) fn scope(&self) -> &Scope {
         &self.0.scope
     }
@@ -95,6 +100,9 @@ impl Caller {
     pub(super) async fn interruption(&self, drain: &Drain) -> Status {
         tokio::select! {
             () = self.0.revoked.cancelled() => Status::unauthenticated("the token was revoked"),
+            () = self.0.reassigned.cancelled() => {
+                Status::unavailable(format!("the token is no longer {}'s; call again", self.person()))
+            }
             () = drain.started() => Drain::status(),
         }
     }
