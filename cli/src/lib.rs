@@ -1,25 +1,12 @@
 //! The `xfer` command: runs the services, and joins people, scripts and agent runtimes to them.
 
-mod changes;
 mod commands;
-mod context;
-mod document;
-mod exit;
-mod handler;
-mod here;
-mod hook;
-mod json_line;
-mod keeper;
+mod exec;
+mod hub;
 mod mcp;
-mod on_demand;
-mod output;
+mod ops;
 mod runtimes;
 mod session;
-mod settings;
-mod setup;
-mod share;
-mod table;
-mod tasks;
 mod views;
 
 use std::process::ExitCode;
@@ -32,7 +19,10 @@ pub fn run() -> ExitCode {
         Ok(cli) => cli.run(),
         Err(error) => {
             let partly = commands::Cli::command().ignore_errors(true).try_get_matches();
-            exit::usage(&error, partly.is_ok_and(|found| found.subcommand_name() == Some("hook")))
+            commands::exit::usage(
+                &error,
+                partly.is_ok_and(|found| found.subcommand_name() == Some("hook")),
+            )
         }
     }
 }

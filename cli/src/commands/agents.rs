@@ -9,9 +9,11 @@ use xfer_proto::{
 
 use super::recv;
 use crate::{
-    context::Context,
-    here::{Here, Search},
-    output, views,
+    ops::{
+        context::Context,
+        here::{Here, Search},
+    },
+    views::{self, output},
 };
 
 #[derive(clap::Args)]

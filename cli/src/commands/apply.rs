@@ -3,10 +3,12 @@
 use xfer_proto::HandoffId;
 
 use crate::{
-    changes,
-    context::Context,
-    here::{Here, Search},
-    output,
+    ops::{
+        changes,
+        context::Context,
+        here::{Here, Search},
+    },
+    views::output,
 };
 
 #[derive(clap::Args)]

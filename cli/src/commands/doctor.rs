@@ -12,11 +12,12 @@ use xfer_proto::{
 };
 
 use crate::{
-    context::Context,
-    output,
-    runtimes::Runtime,
-    settings::SetupRecord,
-    table::{BAD, Cell, GOOD, Table},
+    ops::context::Context,
+    runtimes::{Runtime, settings::SetupRecord},
+    views::{
+        output,
+        table::{BAD, Cell, GOOD, Table},
+    },
 };
 
 const TIMEOUT: Duration = Duration::from_secs(5);

@@ -10,7 +10,10 @@ use xfer_proto::{
     v1::{AckResponse, Outcome, State},
 };
 
-use crate::{context::Context, output, tasks, views};
+use crate::{
+    ops::{self, context::Context},
+    views::{self, output},
+};
 
 #[derive(clap::Args)]
 pub(super) struct Id {
@@ -93,7 +96,7 @@ pub(super) async fn cancel(context: &Context, args: CancelArgs) -> anyhow::Resul
 
 pub(super) async fn show(context: &Context, args: ShowArgs) -> anyhow::Result<()> {
     let client = context.client()?;
-    let status = tasks::find(&client, args.id).await?;
+    let status = ops::find(&client, args.id).await?;
     let handoff = status.handoff();
     let id = handoff.id.parse()?;
     if args.attachments {
@@ -109,7 +112,7 @@ pub(super) async fn show(context: &Context, args: ShowArgs) -> anyhow::Result<()
     } else if args.doc {
         Ok(output::document(&client.document(id).await?)?)
     } else {
-        let conversation = tasks::conversation(&client, &status).await?;
+        let conversation = ops::conversation(&client, &status).await?;
         views::status(&status, &conversation).print()?;
         if conversation.len() > 1 {
             output::line("")?;

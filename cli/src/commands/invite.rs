@@ -9,9 +9,9 @@ use xfer_client::Config;
 use xfer_proto::Name;
 
 use crate::{
-    context::Context,
-    output,
-    share::{Invitation, Sharing},
+    hub::share::{Invitation, Sharing},
+    ops::context::Context,
+    views::output,
 };
 
 /// Leaves room in a name for a checkout's folder, its hash and a session's suffix.

@@ -11,9 +11,9 @@ use xfer_proto::Name;
 
 use super::doctor;
 use crate::{
-    context::Context,
-    output,
-    share::{Invitation, Sharing},
+    hub::share::{Invitation, Sharing},
+    ops::context::Context,
+    views::output,
 };
 
 /// Each wins over its key in the file that this command writes.

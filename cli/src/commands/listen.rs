@@ -11,10 +11,12 @@ use xfer_proto::{
 
 use super::recv::{self, Options};
 use crate::{
-    context::{Context, Me},
-    handler::{self, Handler, InstanceFile, Queue},
-    here::Here,
-    output,
+    exec::{self, Handler, InstanceFile, Queue},
+    ops::{
+        context::{Context, Me},
+        here::Here,
+    },
+    views::output,
 };
 
 /// How soon a new branch or worktree is offered to senders.
@@ -25,7 +27,7 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(3);
 #[derive(clap::Args)]
 pub(super) struct Args {
     #[command(flatten)]
-    handler: handler::Args,
+    handler: exec::Args,
     /// Join the name's pool: each handoff goes to one listener, which works in its own checkout
     #[arg(long, conflicts_with = "no_ack")]
     shared: bool,

@@ -13,7 +13,10 @@ use xfer_proto::{
 };
 
 use super::doctor;
-use crate::{context::Context, output, table::Table, views};
+use crate::{
+    ops::context::Context,
+    views::{self, output, table::Table},
+};
 
 const DEFAULT_COUNT: usize = 20;
 const FOLLOW_INTERVAL: Duration = Duration::from_secs(1);

@@ -3,6 +3,8 @@
 mod agents;
 mod apply;
 mod doctor;
+mod document;
+pub(crate) mod exit;
 mod handoff;
 mod invite;
 mod join;
@@ -22,7 +24,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use svc_base::Home;
 use xfer_proto::Name;
 
-use crate::{context::Context, exit, handler, hook, mcp, output};
+use crate::{exec, mcp, ops::context::Context, session::hook, views::output};
 
 const OVERVIEW: &str = "\
 Example:
@@ -169,7 +171,7 @@ impl ClientCommand {
             Self::Log(args) => log::log(&context, args).await?,
             Self::Tasks(args) => log::tasks(&context, args).await?,
             Self::Wait(args) => wait::run(&context, args).await?,
-            Self::Supervise => handler::supervisor::run().await?,
+            Self::Supervise => exec::supervisor::run().await?,
             Self::Agents(args) => agents::run(&context, args).await?,
             Self::Invite(args) => invite::run(&context, args).await?,
             Self::Join(args) => join::run(&context, args).await?,

@@ -3,10 +3,9 @@
 use xfer_proto::{Name, v1::Agent};
 
 use crate::{
-    context::Context,
-    here::Here,
-    output,
+    ops::{context::Context, here::Here},
     session::{Session, files},
+    views::output,
 };
 
 #[derive(clap::Args)]

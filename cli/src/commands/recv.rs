@@ -10,10 +10,13 @@ use xfer_proto::{
 };
 
 use crate::{
-    context::{self, Context, Me},
-    exit::NothingCame,
-    here::{Here, Search},
-    output, tasks,
+    commands::exit::NothingCame,
+    ops::{
+        self,
+        context::{self, Context, Me},
+        here::{Here, Search},
+    },
+    views::output,
 };
 
 #[derive(clap::Args)]
@@ -98,7 +101,7 @@ pub(super) async fn run(context: &Context, Args { wait, options }: Args) -> anyh
         ..ReceiveRequest::default()
     };
     let mut found =
-        inbox.poll(request, tasks::deadline(Some(wait))).await.map_err(advise_take_over)?;
+        inbox.poll(request, ops::deadline(Some(wait))).await.map_err(advise_take_over)?;
     let mail = found.pop().ok_or_else(|| NothingCame(format!("no mail for {name}")))?;
     context.report(&mail.envelope, &mail.envelope.text)?;
     if !options.no_ack {

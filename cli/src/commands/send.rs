@@ -14,11 +14,13 @@ use super::{
     wait::{self, SHORTEST},
 };
 use crate::{
-    changes,
-    context::{Context, Me},
-    document::Source,
-    here::{Here, Search},
-    output, tasks, views,
+    commands::document::Source,
+    ops::{
+        self, changes,
+        context::{Context, Me},
+        here::{Here, Search},
+    },
+    views::{self, output},
 };
 
 #[derive(clap::Args)]
@@ -94,7 +96,7 @@ pub(super) async fn send(context: &Context, args: SendArgs) -> anyhow::Result<()
         "no reply comes to --notify or --web; use --wait acked"
     );
     let sender = context.me()?.name;
-    let reply_to = args.reply_to.or_else(|| crate::context::handler_parent(sender));
+    let reply_to = args.reply_to.or_else(|| crate::ops::context::handler_parent(sender));
     let mut handoff = Handoff {
         sender: sender.to_string(),
         recipient: args.recipient,
@@ -169,9 +171,9 @@ async fn transfer(
         handoff.set_kind(Kind::Task);
     }
 
-    let deadline = tasks::deadline(args.timeout);
+    let deadline = ops::deadline(args.timeout);
     let sending = match args.timeout.map(|timeout| timeout.max(SHORTEST)) {
-        Some(timeout) => client.with_timeout(timeout).with_deadline(tasks::deadline(Some(timeout))),
+        Some(timeout) => client.with_timeout(timeout).with_deadline(ops::deadline(Some(timeout))),
         None => client.clone(),
     };
     let document = std::mem::take(&mut handoff.document);
@@ -181,7 +183,7 @@ async fn transfer(
     } else {
         let mut lines = vec![views::sent(&sent.id, &handoff.recipient, sent.receipt)];
         lines.extend(packed.lines().map(str::to_owned));
-        lines.extend(tasks::placement(client, sent.id, &handoff, "--own-checkout").await);
+        lines.extend(ops::placement(client, sent.id, &handoff, "--own-checkout").await);
         match args.wait {
             Some(wait::For::Reply) => lines.iter().for_each(|line| output::remark(line)),
             _ => output::line(&lines.join("\n"))?,

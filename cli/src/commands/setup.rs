@@ -6,12 +6,17 @@ use anyhow::{Context as _, ensure};
 use xfer_client::Config;
 
 use crate::{
-    context::Context,
-    on_demand, output,
-    runtimes::Runtime,
-    settings::{Plan, Request, SetupRecord, text_of, user_home},
-    setup,
-    table::{BAD, Cell, GOOD, PENDING, Table},
+    hub::on_demand,
+    ops::context::Context,
+    runtimes::{
+        Runtime,
+        settings::{Plan, Request, SetupRecord, text_of, user_home},
+        setup,
+    },
+    views::{
+        output,
+        table::{BAD, Cell, GOOD, PENDING, Table},
+    },
 };
 
 #[derive(clap::Args)]

@@ -5,7 +5,10 @@ use std::path::PathBuf;
 use receiver_svc::auth::{Scope, TokenFile};
 use xfer_proto::Name;
 
-use crate::{context::Context, output, table::Table};
+use crate::{
+    ops::context::Context,
+    views::{output, table::Table},
+};
 
 #[derive(clap::Args)]
 pub(super) struct Args {

@@ -8,10 +8,12 @@ use sender_svc::Sender;
 use svc_base::{Address, Bound, Drain, Home, ListenArgs, LogArgs, RECEIVER_PORT, SENDER_PORT};
 
 use crate::{
-    exit,
-    on_demand::{self, Lifetime, Remembered},
-    output,
-    share::{self, Endpoint},
+    commands::exit,
+    hub::{
+        on_demand::{self, Lifetime, Remembered},
+        share::{self, Endpoint},
+    },
+    views::output,
 };
 
 #[derive(clap::Args)]

@@ -12,10 +12,9 @@ use xfer_proto::{
 };
 
 use crate::{
-    context::Context,
-    exit::NothingCame,
-    output,
-    tasks::{self, Ending, Progress, Wait},
+    commands::exit::NothingCame,
+    ops::{self, Ending, Progress, Wait, context::Context},
+    views::output,
 };
 
 /// A wait of no time still has to make its calls.
@@ -41,8 +40,7 @@ pub(super) enum For {
 }
 
 pub(super) async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
-    let (inbox, deadline) =
-        (context.inbox(context.me()?.name, None)?, tasks::deadline(args.timeout));
+    let (inbox, deadline) = (context.inbox(context.me()?.name, None)?, ops::deadline(args.timeout));
     let (mut wait, mut not_done) = (Wait::new(inbox.client(), &args.ids), Vec::new());
     loop {
         let Progress { ended, hints } = wait.next(deadline).await?;

@@ -12,8 +12,7 @@ use svc_base::Home;
 use xfer_proto::{Name, v1::Workspace};
 
 use crate::{
-    context::Context,
-    here::Here,
+    ops::{context::Context, here::Here},
     runtimes::{Anchor, codex, process::Process},
     session::Session,
 };

@@ -17,7 +17,7 @@ use super::{
     server::{RESULT_BYTES, Server, Texts, deadline, fit},
 };
 use crate::{
-    tasks::{self, Progress, Wait},
+    ops::{self, Progress, Wait},
     views,
 };
 
@@ -27,7 +27,7 @@ const LISTED_TASKS: u32 = 100;
 impl Server {
     pub(super) async fn status(&self, params: params::Id) -> Texts {
         let client = self.client().await?;
-        let status = tasks::find(&client, params.id.parse()?).await?;
+        let status = ops::find(&client, params.id.parse()?).await?;
         let replies = client.replies(status.handoff().id.parse()?).await?;
         Ok(vec![views::status(&status, &replies).plain()?])
     }

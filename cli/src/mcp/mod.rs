@@ -3,8 +3,8 @@
 mod acking;
 mod caller;
 mod following;
-mod handler;
 mod params;
+mod protocol;
 mod reading;
 mod roots;
 mod sending;
@@ -16,7 +16,7 @@ use std::{path::PathBuf, sync::Arc};
 use rmcp::{ServiceExt, transport::async_rw::AsyncRwTransport};
 
 use self::{acking::Acking, server::Server, tools::Tools};
-use crate::{context::Context, here::Search};
+use crate::ops::{context::Context, here::Search};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

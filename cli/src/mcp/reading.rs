@@ -12,7 +12,7 @@ use super::{
     params,
     server::{RESULT_BYTES, Server, Texts, deadline},
 };
-use crate::{changes, context::handler_parent};
+use crate::ops::{changes, context::handler_parent};
 
 impl Server {
     pub(super) async fn receive(

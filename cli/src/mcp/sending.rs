@@ -11,7 +11,10 @@ use super::{
     params,
     server::{Server, Texts},
 };
-use crate::{changes, context::handler_parent, tasks, views};
+use crate::{
+    ops::{self, changes, context::handler_parent},
+    views,
+};
 
 impl Server {
     pub(super) async fn send(&self, caller: &Caller, params: params::Send) -> Texts {
@@ -115,7 +118,7 @@ impl Server {
         if let Some(workspace) = handoff.workspace() {
             sent += &format!(" It is stamped with {}.", workspace.cwd);
         }
-        let placement = tasks::placement(&client, id, &handoff, "own_checkout set to true").await;
+        let placement = ops::placement(&client, id, &handoff, "own_checkout set to true").await;
         Ok([sent].into_iter().chain(placement).collect())
     }
 }

@@ -14,7 +14,7 @@ use super::{
     acking::Acks,
     caller::{Caller, Callers},
 };
-use crate::{context::Context, here::Search};
+use crate::ops::{context::Context, here::Search};
 
 /// The tightest clients allow a call 60 s, and its result 20 KB.
 const WAIT: Duration = Duration::from_secs(45);

@@ -7,6 +7,8 @@ mod event;
 pub(crate) mod gemini;
 pub(crate) mod pi;
 pub(crate) mod process;
+pub(crate) mod settings;
+pub(crate) mod setup;
 
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};

@@ -13,8 +13,8 @@ use svc_base::Home;
 
 use super::files;
 use crate::{
-    json_line,
     runtimes::{Anchor, Event},
+    session::json_line,
 };
 
 /// A keeper answers well before this, whatever its hub does.

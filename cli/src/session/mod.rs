@@ -3,6 +3,9 @@
 //! Each live session has a keeper, a process that holds its name. All else asks the keeper.
 
 pub(crate) mod files;
+pub(crate) mod hook;
+pub(crate) mod json_line;
+pub(crate) mod keeper;
 pub(crate) mod link;
 
 use std::path::PathBuf;
@@ -17,7 +20,7 @@ use self::{
     link::{Link, Profile, Request},
 };
 use crate::{
-    here::Here,
+    ops::here::Here,
     runtimes::{Anchor, NOT_FOR_SUBAGENTS, Runtime, codex},
 };
 

@@ -6,8 +6,8 @@ use anyhow::Context;
 use serde_json::json;
 use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, TableLike, value};
 
-use crate::{
-    runtimes::APPROVED_TOOLS,
+use crate::runtimes::{
+    APPROVED_TOOLS,
     settings::{
         Change, Plan, Request, folder_in,
         hooks::{self, Hook},

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use crate::{
-    runtimes::APPROVED_TOOLS,
+use crate::runtimes::{
+    APPROVED_TOOLS,
     settings::{
         Change, Plan, Request, folder_in,
         hooks::{self, Hook},

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::ensure;
 use serde_json::json;
 
-use crate::settings::{Change, Plan, Request, folder_in, user_home};
+use crate::runtimes::settings::{Change, Plan, Request, folder_in, user_home};
 
 const SOURCES: [(&str, &str); 3] = [
     ("hook.ts", include_str!("../../../pi/hook.ts")),

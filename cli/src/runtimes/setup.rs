@@ -5,8 +5,8 @@ use std::{env, path::PathBuf};
 use anyhow::bail;
 use svc_base::Home;
 
-use crate::{
-    runtimes::{Runtime, claude, codex, gemini, pi},
+use crate::runtimes::{
+    Runtime, claude, codex, gemini, pi,
     settings::{Plan, Request, text_of},
 };
 

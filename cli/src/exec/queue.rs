@@ -8,7 +8,7 @@ use xfer_client::Mail;
 use xfer_proto::{HandoffId, v1::State};
 
 use super::{run::Handler, supervisor};
-use crate::output;
+use crate::views::output;
 
 /// Time for a handler to be killed, or for the ack of one that had just finished.
 const STOPPING: Duration = supervisor::GRACE.saturating_add(Duration::from_secs(5));

@@ -39,7 +39,7 @@ use tokio::{
 pub(crate) use self::seed::{Seed, Settings};
 use self::{caller::Caller, state::Keeper};
 use crate::{
-    context::Context,
+    ops::context::Context,
     runtimes::process,
     session::{files, link::Link},
 };

@@ -11,7 +11,7 @@ use sender_svc::Sender;
 use svc_base::{Home, ListenArgs, home};
 
 pub(crate) use self::{code::Invitation, endpoint::Endpoint};
-use crate::output;
+use crate::views::output;
 
 /// Listens for other machines at the endpoint that is `given`, or else at the one last used.
 ///

@@ -2,7 +2,7 @@
 
 use std::{io, process::ExitCode};
 
-use crate::output;
+use crate::views::output;
 
 const FAILED: u8 = 1;
 const USAGE: u8 = 2;

@@ -19,8 +19,10 @@ use super::{
     words,
 };
 use crate::{
-    context::Context,
-    here::{Here, Search},
+    ops::{
+        context::Context,
+        here::{Here, Search},
+    },
     session::{NOT_FOR_ONE_SHOTS, files::Siblings},
 };
 

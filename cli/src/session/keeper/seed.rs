@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{here::Search, runtimes::Runtime};
+use crate::{ops::here::Search, runtimes::Runtime};
 
 #[derive(clap::Args)]
 pub(crate) struct Settings {

@@ -1,5 +1,8 @@
 //! The contract's messages in words, for people and for models.
 
+pub(crate) mod output;
+pub(crate) mod table;
+
 use std::time::SystemTime;
 
 use prost_types::Timestamp;
@@ -11,7 +14,7 @@ use xfer_proto::{
     },
 };
 
-use crate::table::{Cell, GOOD, HEADING, Table};
+use crate::views::table::{Cell, GOOD, HEADING, Table};
 
 const SUMMARY_CHARS: usize = 60;
 

@@ -8,7 +8,7 @@ use xfer_proto::{
     v1::{Handoff, ServiceOrigin, handoff::Origin},
 };
 
-use crate::here::Here;
+use crate::ops::here::Here;
 
 const NOTHING: &str = "The handler finished, and printed nothing.\n";
 const CUT: &str = "The handler printed more than a document can hold. This is the end of it.\n\n";

@@ -11,7 +11,7 @@ use xfer_proto::{
     v1::{Agent, Changes, Handoff, Workspace, handoff::Origin},
 };
 
-use crate::{
+use crate::ops::{
     context::Context,
     here::{Here, Search},
 };

@@ -6,8 +6,10 @@ use xfer_proto::Name;
 
 use super::naming::NameWish;
 use crate::{
-    context::{Context, handler_parent},
-    here::Here,
+    ops::{
+        context::{Context, handler_parent},
+        here::Here,
+    },
     session::files::SavedSession,
 };
 

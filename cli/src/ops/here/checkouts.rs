@@ -11,7 +11,7 @@ use std::{
 
 use xfer_proto::{limits, v1::Workspace};
 
-use crate::output;
+use crate::views::output;
 
 /// Reaches `~/src/HOST/OWNER/REPO`.
 const DEPTH: usize = 4;

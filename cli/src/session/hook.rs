@@ -11,15 +11,14 @@ use serde_json::json;
 use svc_base::Home;
 
 use crate::{
-    context::Context,
-    here::Here,
-    keeper::{self, Seed, Settings},
-    output,
+    ops::{context::Context, here::Here},
     runtimes::{Anchor, Event, Input, Kind, Runtime, WAKE_UP, process::Process},
     session::{
         files::{self, SavedSession},
+        keeper::{self, Seed, Settings},
         link::{self, Answer, Link, Request},
     },
+    views::output,
 };
 
 /// The exit code on which Claude Code wakes the agent and shows it standard error.

@@ -29,7 +29,7 @@ use tokio::{
 use xfer_proto::{limits, text};
 
 use super::process_tree;
-use crate::{json_line, output};
+use crate::{session::json_line, views::output};
 
 /// From SIGTERM to SIGKILL.
 pub(super) const GRACE: Duration = Duration::from_secs(5);

@@ -7,9 +7,10 @@ use xfer_client::{Client, Config, Inbox};
 use xfer_proto::{HandoffId, Name};
 
 use crate::{
-    here::Here,
-    on_demand, output,
+    hub::on_demand,
+    ops::here::Here,
     session::{Session, files},
+    views::output,
 };
 
 /// Who this command acts as, and where that agent works.

@@ -6,7 +6,7 @@ use anstyle::{AnsiColor, Style};
 use tabwriter::TabWriter;
 use xfer_proto::v1::{Outcome, State};
 
-use crate::output::escape;
+use crate::views::output::escape;
 
 pub(crate) const HEADING: Style = Style::new().bold();
 pub(crate) const GOOD: Style = AnsiColor::Green.on_default();

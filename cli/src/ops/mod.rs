@@ -1,6 +1,9 @@
 //! Follows tasks and their conversations, for the commands and the MCP server alike.
 
+pub(crate) mod changes;
+pub(crate) mod context;
 mod conversation;
+pub(crate) mod here;
 mod placement;
 mod wait;
 

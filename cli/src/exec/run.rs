@@ -17,8 +17,8 @@ use super::{
     supervisor::{self, End, Order, Report},
 };
 use crate::{
-    here::{Here, Search},
-    output,
+    ops::here::{Here, Search},
+    views::output,
 };
 
 const FIRST_PAUSE: Duration = Duration::from_millis(500);

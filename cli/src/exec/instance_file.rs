@@ -11,7 +11,7 @@ use svc_base::{Home, home};
 use tempfile::NamedTempFile;
 use xfer_client::Inbox;
 
-use crate::output;
+use crate::views::output;
 
 /// The file of one name on one hub. It holds the listener's instance id, and is locked while that
 /// listener lives. Under the same id, a successor has the leases at once, not after two minutes.

@@ -16,7 +16,7 @@ use super::{
     lock::{POLL, is_listening, try_lock},
     remembered::Remembered,
 };
-use crate::settings::SetupRecord;
+use crate::runtimes::settings::SetupRecord;
 
 /// Returns true once a hub listens, and false at once if `xfer setup` has not been run.
 pub(crate) async fn start(home: Home) -> io::Result<bool> {

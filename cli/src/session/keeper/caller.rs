@@ -9,7 +9,7 @@ use tokio::{
     time::timeout,
 };
 
-use crate::json_line;
+use crate::session::json_line;
 
 /// Callers are served in turn, so one that is stuck must not keep the others out.
 const PATIENCE: Duration = Duration::from_secs(2);

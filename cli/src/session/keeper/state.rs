@@ -22,8 +22,7 @@ use super::{
     words::{self, News},
 };
 use crate::{
-    context::Context,
-    here::Here,
+    ops::{context::Context, here::Here},
     runtimes::{Event, Kind, Waking},
     session::link::{Answer, Profile, Request},
 };

@@ -8,7 +8,7 @@ use tokio::{net::UnixListener, time::sleep};
 use xfer_client::{Client, Config};
 
 use super::lock::stop_socket;
-use crate::{settings::SetupRecord, share::Sharing};
+use crate::{hub::share::Sharing, runtimes::settings::SetupRecord};
 
 const UPGRADE_CHECK: Duration = Duration::from_secs(5);
 
