@@ -2,17 +2,15 @@
 
 use std::path::PathBuf;
 
+use xfer_checkout::Search;
 use xfer_proto::{
     Name,
     v1::{Agent, RegisterAgentResponse, RemoveAgentResponse},
 };
 
-use super::recv;
+use super::{Context, recv};
 use crate::{
-    ops::{
-        context::Context,
-        here::{Here, Search},
-    },
+    session,
     views::{self, output},
 };
 
@@ -60,13 +58,13 @@ pub(super) async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
             if context.json {
                 return agents.iter().try_for_each(output::json);
             }
-            Ok(views::agents(&agents, context.me().ok().map(|me| me.name)).print()?)
+            Ok(views::agents(&agents, context.actor().await.ok().map(|me| me.name)).print()?)
         }
         Some(Action::Add { agent, describe, cwd, take_over }) => {
             let name: Name = agent.parse()?;
             let agent = match cwd {
                 Some(dir) => {
-                    Here::at(&context.home, Some(&dir))?.agent(name, &Search::default()).await
+                    session::workdir(&context.home, &dir)?.agent(name, &Search::default()).await
                 }
                 None => Agent { name: name.to_string(), ..Agent::default() },
             };
@@ -78,7 +76,7 @@ pub(super) async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
             let name: Name = agent.parse()?;
             client.remove(name, force).await.map_err(|error| match error.code() {
                 Some(xfer_client::Code::FailedPrecondition) => {
-                    anyhow::anyhow!("{error} with --force")
+                    anyhow::anyhow!("{error} (--force cancels that mail)")
                 }
                 _ => error.into(),
             })?;

@@ -2,14 +2,8 @@
 
 use xfer_proto::HandoffId;
 
-use crate::{
-    ops::{
-        changes,
-        context::Context,
-        here::{Here, Search},
-    },
-    views::output,
-};
+use super::{Context, search::Checkouts};
+use crate::{ops::changes, session, views::output};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -20,17 +14,18 @@ pub(super) struct Args {
     #[arg(long)]
     here: bool,
     #[command(flatten)]
-    search: Search,
+    checkouts: Checkouts,
 }
 
 pub(super) async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
-    let here = Here::at(&context.home, None)?;
+    let here = context.workdir()?;
     if args.here {
-        let merged = changes::merge(context, args.id, &here).await?;
-        return context.report(&here.described(), &merged.to_string());
+        let merged = changes::merge(&context.home, args.id, &here).await?;
+        return context.report(&here.workspace(), &merged.to_string());
     }
-    let worktree = changes::make_worktree(context, args.id, &here, &args.search).await?;
+    let worktree =
+        changes::make_worktree(&context.home, args.id, &here, &args.checkouts.search()).await?;
     worktree.warning().iter().for_each(|warning| output::remark(warning));
-    let described = Here::at(&context.home, Some(&worktree.root))?.described();
+    let described = session::workdir(&context.home, &worktree.root)?.workspace();
     context.report(&described, &described.cwd)
 }

@@ -11,9 +11,11 @@ use xfer_proto::{
     v1::{Agent, Handoff, Kind, ReceiveRequest, State, handoff::Origin},
 };
 
+use super::Context;
 use crate::{
-    ops::context::Context,
-    runtimes::{Runtime, settings::SetupRecord},
+    hub::Log,
+    ops::setup,
+    runtimes::{self, SetupRecord},
     views::{
         output,
         table::{BAD, Cell, GOOD, Table},
@@ -36,6 +38,15 @@ pub(super) async fn run(context: &Context) -> anyhow::Result<()> {
         Doctor { context, client: context.client()?.without_retries(), report: Table::default() };
     let outcome = doctor.examine().await;
     let runtimes = doctor.examine_runtimes();
+    for (whose, log) in
+        [("hub's", Log::of_hub(&context.home)), ("keepers'", Log::of_keepers(&context.home))]
+    {
+        if log.path().exists() && !context.json {
+            doctor
+                .report
+                .row(["-".into(), format!("the {whose} log is {}", log.path().display()).into()]);
+        }
+    }
     doctor.report.print()?;
     outcome.and(runtimes)
 }
@@ -52,12 +63,13 @@ pub(super) async fn check(context: &Context, client: &Client) -> anyhow::Result<
 
 impl Doctor<'_> {
     async fn examine(&mut self) -> anyhow::Result<()> {
-        let (client, own_name) = (self.client.clone(), self.context.me()?.name);
+        let client = self.client.clone();
         let (sender, receiver) = (&client.config().sender, &client.config().receiver);
-        let reach = async { Ok(client.agents(Some(own_name)).await?) };
+        let reach = async { Ok(client.agents("doctor".parse().ok()).await?) };
         self.hop(&format!("this client to receiver-svc at {receiver}"), reach).await?;
         let reach = async { Ok(client.ping_sender().await?) };
         self.hop(&format!("this client to sender-svc at {sender}"), reach).await?;
+        let own_name = self.context.actor().await?.name;
         let name =
             self.hop("the token's right to a mailbox", open_mailbox(&client, own_name)).await?;
 
@@ -74,7 +86,7 @@ impl Doctor<'_> {
             sender: name.to_string(),
             recipient: name.to_string(),
             document: PROBE.to_owned(),
-            origin: Some(Origin::Agent(self.context.me()?.here.described())),
+            origin: Some(Origin::Agent(self.context.workdir()?.workspace())),
             kind: Kind::Notification.into(),
             ttl: PROBE_TTL.try_into().ok(),
             ..Handoff::default()
@@ -108,12 +120,12 @@ impl Doctor<'_> {
     /// A runtime that was never set up is no fault.
     fn examine_runtimes(&mut self) -> anyhow::Result<()> {
         let (record, mut outcome) = (SetupRecord::load(&self.context.home)?, Ok(()));
-        for runtime in Runtime::all() {
+        for runtime in runtimes::ALL.iter().copied() {
             let name = runtime.name();
             if record.runtimes.contains_key(name) {
-                let checked = runtime.check(&self.context.home);
+                let checked = setup::check(&self.context.home, runtime);
                 outcome = outcome.and(self.note(&format!("{name} is set up"), checked));
-            } else if runtime.is_installed() && !self.context.json {
+            } else if setup::is_installed(runtime) && !self.context.json {
                 let advice = format!("{name} is not set up; `xfer setup {name}` joins it");
                 self.report.row(["-".into(), advice.into()]);
             }

@@ -13,7 +13,7 @@ use xfer_proto::{limits, stamp};
 const READ_BYTES: usize = 2 * limits::DOCUMENT_BYTES + (64 << 10);
 
 #[derive(clap::Args)]
-pub(crate) struct Source {
+pub(super) struct Document {
     /// A markdown file, or - for standard input
     #[arg(value_name = "FILE")]
     file: Option<PathBuf>,
@@ -23,9 +23,9 @@ pub(crate) struct Source {
     message: Option<String>,
 }
 
-impl Source {
+impl Document {
     /// `fallback` is the document when none is given.
-    pub(crate) fn read(self, fallback: Option<String>) -> anyhow::Result<String> {
+    pub(super) fn read(self, fallback: Option<String>) -> anyhow::Result<String> {
         let stdin = Path::new("-");
         let message = match self.message {
             Some(message) if message == "-" => {

@@ -4,14 +4,14 @@ use std::path::PathBuf;
 
 use anyhow::ensure;
 use clap::builder::NonEmptyStringValueParser;
-use xfer_client::Code;
 use xfer_proto::{
     HandoffId,
-    v1::{AckResponse, Outcome, State},
+    v1::{AckResponse, State},
 };
 
+use super::Context;
 use crate::{
-    ops::{self, context::Context},
+    ops::{self, lookup},
     views::{self, output},
 };
 
@@ -57,19 +57,9 @@ pub(super) struct ShowArgs {
 }
 
 pub(super) async fn ack(context: &Context, args: AckArgs) -> anyhow::Result<()> {
-    let (client, id) = (context.client()?, args.id.handoff);
-    let name = match context.given_name {
-        Some(name) => name,
-        None => client.status(id).await?.handoff.unwrap_or_default().recipient.parse()?,
-    };
+    let id = args.id.handoff;
     let wanted = if args.reject.is_some() { State::Rejected } else { State::Acked };
-    // With no instance, the rejection holds whoever has the lease.
-    let inbox = context.inbox(name, None)?.with_instance("");
-    let state = match args.reject {
-        Some(reason) => inbox.reject(id, &reason).await?,
-        None => inbox.ack(&[id]).await?.pop().unwrap_or_default(),
-    };
-    ensure!(state != State::Unspecified, "no handoff to {name} has the id {id}");
+    let state = ops::finish::ack(&context.actor().await?, id, args.reject.as_deref()).await?;
     if state == wanted || context.json {
         context.report(
             &AckResponse { states: vec![state.into()] },
@@ -82,37 +72,28 @@ pub(super) async fn ack(context: &Context, args: AckArgs) -> anyhow::Result<()> 
 
 pub(super) async fn cancel(context: &Context, args: CancelArgs) -> anyhow::Result<()> {
     let (client, id) = (context.client()?, args.id.handoff);
-    match client.cancel(id, args.working).await {
-        Ok(response) => context.report(&response, &views::cancelled(&id, response)),
-        Err(error)
-            if error.code() == Some(Code::FailedPrecondition)
-                && client.status(id).await?.outcome() == Outcome::Working =>
-        {
-            anyhow::bail!("{error}; to withdraw it even so, use --working")
-        }
-        Err(error) => Err(error.into()),
-    }
+    let response = ops::finish::cancel(&client, id, args.working, "--working").await?;
+    context.report(&response, &views::cancelled(&id, response))
 }
 
 pub(super) async fn show(context: &Context, args: ShowArgs) -> anyhow::Result<()> {
     let client = context.client()?;
-    let status = ops::find(&client, args.id).await?;
-    let handoff = status.handoff();
-    let id = handoff.id.parse()?;
     if args.attachments {
-        ensure!(!handoff.attachments.is_empty(), "{id} has no attachments");
-        let inbox = context.inbox(handoff.recipient.parse()?, args.doc_dir.as_deref())?;
-        for path in client.save_attachments(handoff, inbox.doc_dir()).await? {
+        let doc_dir = args.doc_dir.unwrap_or_else(|| context.home.documents());
+        for path in ops::receive::attachments(&client, args.id, &doc_dir).await? {
             let json = || serde_json::json!({ "path": path }).to_string();
             output::line(&if context.json { json() } else { path.display().to_string() })?;
         }
-        Ok(())
-    } else if context.json {
+        return Ok(());
+    }
+    let status = lookup::find(&client, args.id).await?;
+    let id = status.handoff().id.parse()?;
+    if context.json {
         output::json(&client.status_with_document(id).await?)
     } else if args.doc {
         Ok(output::document(&client.document(id).await?)?)
     } else {
-        let conversation = ops::conversation(&client, &status).await?;
+        let conversation = lookup::conversation(&client, &status).await?;
         views::status(&status, &conversation).print()?;
         if conversation.len() > 1 {
             output::line("")?;

@@ -8,9 +8,9 @@ use svc_base::{Address, tls};
 use xfer_client::Config;
 use xfer_proto::Name;
 
+use super::Context;
 use crate::{
-    hub::share::{Invitation, Sharing},
-    ops::context::Context,
+    hub::{self, Invitation, Settings, share},
     views::output,
 };
 
@@ -74,11 +74,10 @@ pub(super) async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
 /// An invitation with the addresses and authorities by which others reach `hub`.
 fn way_to(context: &Context, hub: &Config) -> anyhow::Result<Invitation> {
     let (sender, receiver, ca_file) = if hub.is_local_hub() {
-        let sharing = Sharing::of(&context.home);
-        let endpoint = sharing.endpoint()?;
+        let endpoint = Settings::load(&context.home)?.share;
         let endpoint =
             endpoint.context("this hub is not shared; run `xfer up --share HOST` first")?;
-        (endpoint.address(), endpoint.address(), Some(sharing.certificate(&endpoint)))
+        (endpoint.address(), endpoint.address(), Some(share::certificate(&context.home, &endpoint)))
     } else {
         (hub.sender.clone(), hub.receiver.clone(), hub.ca_file.clone())
     };
@@ -95,7 +94,7 @@ fn way_to(context: &Context, hub: &Config) -> anyhow::Result<Invitation> {
 }
 
 async fn check_mailboxes(context: &Context, hub: Config, scope: &Scope) -> anyhow::Result<()> {
-    let agents = context.client_of(hub)?.agents(None).await;
+    let agents = hub::client_of(&context.home, hub)?.agents(None).await;
     let agents =
         agents.context("cannot check whose names this would cover (--force skips that)")?;
     let mut names = agents.into_iter().filter_map(|status| status.agent?.name.parse().ok());

@@ -3,16 +3,15 @@
 use std::{env, fs, io, path::Path};
 
 use anyhow::{Context as _, ensure};
-use data_encoding::BASE64;
+use pem::Pem;
 use sha2::{Digest, Sha256};
 use svc_base::{Home, home, tls};
 use xfer_client::{Client, Code, Config};
 use xfer_proto::Name;
 
-use super::doctor;
+use super::{Context, doctor};
 use crate::{
-    hub::share::{Invitation, Sharing},
-    ops::context::Context,
+    hub::{self, Invitation, Settings, share},
     views::output,
 };
 
@@ -62,9 +61,8 @@ pub(super) async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
 }
 
 fn is_own_hub(home: &Home, invitation: &Invitation) -> bool {
-    let sharing = Sharing::of(home);
-    let endpoint = sharing.endpoint().ok().flatten();
-    let own = endpoint.and_then(|at| tls::read_certificates(&sharing.certificate(&at)).ok());
+    let endpoint = Settings::load(home).ok().and_then(|settings| settings.share);
+    let own = endpoint.and_then(|at| tls::read_certificates(&share::certificate(home, &at)).ok());
     own.iter().flatten().any(|own| invitation.authorities.iter().any(|der| **der == **own))
 }
 
@@ -80,7 +78,7 @@ async fn try_hub(invitation: &Invitation, label: Name) -> anyhow::Result<()> {
         home: None,
     })?;
     let given_name = Some(format!("{label}-join").parse()?);
-    let context = Context::new(Home::at(scratch.path().to_owned()), given_name, false);
+    let context = Context { home: Home::at(scratch.path().to_owned()), given_name, json: false };
     doctor::check(&context, &client).await.map_err(|error| {
         match error.downcast_ref().and_then(xfer_client::Error::code) {
             Some(Code::Unauthenticated) => {
@@ -97,7 +95,7 @@ async fn local_mail(context: &Context) -> anyhow::Result<Vec<String>> {
     let Some(config) = config.filter(|_| context.home.store().exists()) else {
         return Ok(Vec::new());
     };
-    let agents = context.client_of(config)?.agents(None).await?.into_iter();
+    let agents = hub::client_of(&context.home, config)?.agents(None).await?.into_iter();
     let with_mail = agents.filter(|status| status.waiting > 0);
     Ok(with_mail.filter_map(|s| Some(format!("{} for {}", s.waiting, s.agent?.name))).collect())
 }
@@ -110,11 +108,9 @@ fn save(home: &Home, invitation: &Invitation) -> anyhow::Result<()> {
         ("token", Some(&invitation.token)),
         ("ca_file", ca_file.as_ref()),
     ];
-    // A JSON string is also a TOML one.
-    let line = |(key, value): (_, Option<&String>)| {
-        Some(format!("{key} = {}\n", serde_json::json!(value?)))
-    };
-    let text: String = settings.into_iter().filter_map(line).collect();
+    let settings =
+        settings.into_iter().filter_map(|(key, value)| Some((key, toml_edit::value(value?))));
+    let text = toml_edit::DocumentMut::from(toml_edit::Table::from_iter(settings)).to_string();
 
     let config = home.config();
     let cannot_write = |file: &Path| format!("cannot write {}", file.display());
@@ -132,11 +128,8 @@ fn save_authorities(dir: &Path, invitation: &Invitation) -> anyhow::Result<Optio
     if invitation.authorities.is_empty() {
         return Ok(None);
     }
-    let mut pem = String::new();
-    for der in &invitation.authorities {
-        let lines: String = der.chunks(48).map(|line| BASE64.encode(line) + "\n").collect();
-        pem += &format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n");
-    }
+    let certificates = invitation.authorities.iter().map(|der| Pem::new("CERTIFICATE", &**der));
+    let pem = pem::encode_many(&certificates.collect::<Vec<_>>());
     let name = format!("hub-{}.pem", fingerprint(pem.as_bytes()));
     home::write_private(&dir.join(&name), pem.as_bytes())
         .with_context(|| format!("cannot write {name} in {}", dir.display()))?;

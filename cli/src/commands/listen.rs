@@ -3,19 +3,19 @@
 use std::{convert::Infallible, time::Duration};
 
 use svc_base::Drain;
-use xfer_client::{Code, Event, Inbox, Subscription};
+use xfer_client::{Event, Inbox, Subscription};
 use xfer_proto::{
-    HandoffId, Name, limits,
+    HandoffId, limits,
     v1::{Activity, SubscribeRequest},
 };
 
-use super::recv::{self, Options};
+use super::{
+    Context,
+    recv::{self, Options},
+};
 use crate::{
     exec::{self, Handler, InstanceFile, Queue},
-    ops::{
-        context::{Context, Me},
-        here::Here,
-    },
+    ops::{Actor, receive},
     views::output,
 };
 
@@ -36,16 +36,19 @@ pub(super) struct Args {
 }
 
 struct Listener {
-    name: Name,
-    here: Here,
-    options: Options,
+    actor: Actor,
+    receiving: receive::Options,
+    acks: bool,
     subscription: Subscription,
     refresh: tokio::time::Interval,
 }
 
 pub(super) async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
-    let (Args { handler, shared, options }, Me { name, here }) = (args, context.me()?);
-    let inbox = options.inbox(context, name)?;
+    let (Args { handler, shared, options }, workdir) = (args, context.workdir()?);
+    // Even in a session's shell, a listener is a consumer of its own.
+    let actor = Actor::named(&context.home, context.actor().await?.name, Some(workdir.clone()));
+    actor.ensure_takes_mail(false)?;
+    let (inbox, receiving) = (actor.inbox(options.doc_dir.as_deref())?, options.receiving());
     // An ack keeps trying, so that work which is done is not delivered again.
     let mut inbox = inbox.through(&inbox.client().with_timeout(Duration::MAX));
     let has_handler = handler.is_given();
@@ -62,7 +65,7 @@ pub(super) async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
     }
     let keep_leases = shared || (has_handler && !options.no_ack);
     let request = SubscribeRequest {
-        agent: Some(options.agent(name, &here).await),
+        agent: Some(receiving.agent(&actor).await),
         take_over: options.take_over,
         // Mail that a handler has not reached can still be cancelled unseen, or go to another.
         max_unacked: match (options.no_ack, keep_leases) {
@@ -70,25 +73,26 @@ pub(super) async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
             (false, true) => 1,
             (false, false) => limits::DEFAULT_UNACKED,
         },
-        options: Some(options.consumer()),
+        options: Some(receiving.consumer),
         shared,
         keep_leases,
         ..SubscribeRequest::default()
     };
     let stop = Drain::on_signal()?;
     let (subscription, refresh) = (inbox.subscribe(request), refresh_timer());
-    let mut listener = Listener { name, here, options, subscription, refresh };
+    let mut listener = Listener { actor, receiving, acks: !options.no_ack, subscription, refresh };
 
     let outcome = if has_handler {
         let handler = Handler {
             args: handler,
             inbox: inbox.clone(),
-            here: listener.here.clone(),
-            search: listener.options.search.clone(),
+            home: context.home.clone(),
+            workdir,
+            search: listener.receiving.search.clone(),
             xfer: std::env::current_exe()?,
             lock: instance_file.as_ref().map(InstanceFile::handler_lock),
             json: context.json,
-            acks: !listener.options.no_ack,
+            acks: listener.acks,
         };
         listener.handle_mail(Queue::new(handler), &stop).await
     } else {
@@ -117,8 +121,8 @@ impl Listener {
         loop {
             tokio::select! {
                 event = self.subscription.next() => return self.announce(event),
-                _ = self.refresh.tick() => if self.here.dir().is_dir() {
-                    let agent = self.options.agent(self.name, &self.here).await;
+                _ = self.refresh.tick() => if self.actor.workdir.iter().all(|dir| dir.path().is_dir()) {
+                    let agent = self.receiving.agent(&self.actor).await;
                     self.subscription.declare(agent, Activity::Unspecified);
                 },
             }
@@ -127,16 +131,13 @@ impl Listener {
 
     fn announce(&self, event: xfer_client::Result<Event>) -> anyhow::Result<Event> {
         match &event {
-            Ok(Event::Connected) => output::remark(&format!("listening as {}", self.name)),
+            Ok(Event::Connected) => output::remark(&format!("listening as {}", self.actor.name)),
             Ok(Event::Disconnected(error)) => {
                 output::remark(&format!("{error} (trying again until it works)"));
             }
             _ => {}
         }
-        event.map_err(|error| match error.code() {
-            Some(Code::AlreadyExists) => anyhow::anyhow!("{error}, or --take-over"),
-            _ => recv::advise_take_over(error),
-        })
+        event.map_err(recv::advise_take_over)
     }
 
     /// However it ends, no handler is still running.
@@ -193,7 +194,7 @@ impl Listener {
                 if json { output::to_json(&mail.envelope)? } else { mail.envelope.text + "\n" };
             // On a thread, so that a full pipe does not keep a signal from being seen.
             tokio::task::spawn_blocking(move || output::line(&text)).await??;
-            shown.extend((!self.options.no_ack).then_some(mail.id));
+            shown.extend(self.acks.then_some(mail.id));
         }
     }
 }

@@ -12,9 +12,9 @@ use xfer_proto::{
     v1::{HandoffStatus, ListHandoffsRequest, State},
 };
 
-use super::doctor;
+use super::{Context, doctor};
 use crate::{
-    ops::context::Context,
+    ops::lookup,
     views::{self, output, table::Table},
 };
 
@@ -75,24 +75,17 @@ fn parse_since(text: &str) -> Result<SystemTime, &'static str> {
 }
 
 pub(super) async fn tasks(context: &Context, args: TasksArgs) -> anyhow::Result<()> {
-    let name = context.me()?.name;
-    let filter = ListHandoffsRequest {
-        party: name.to_string(),
-        only_tasks: true,
-        only_open: !args.all,
-        ..ListHandoffsRequest::default()
-    };
-    let mut statuses = context.client()?.history(filter, args.limit.saturating_add(1)).await?;
-    if statuses.len() > args.limit as usize {
-        statuses.pop();
+    let actor = context.actor().await?;
+    let (statuses, has_more) = lookup::tasks(&actor, args.all, args.limit).await?;
+    if has_more {
         output::remark(&format!("these are the newest {}; -n lists more", args.limit));
     }
     if context.json {
         statuses.iter().try_for_each(output::json)
     } else if statuses.is_empty() {
-        Ok(output::line(&format!("{name} has no {}tasks.", if args.all { "" } else { "open " }))?)
+        Ok(output::line(&views::no_tasks(actor.name, args.all))?)
     } else {
-        Ok(views::tasks(&statuses, name).print()?)
+        Ok(views::tasks(&statuses, actor.name).print()?)
     }
 }
 

@@ -2,16 +2,20 @@
 
 mod agents;
 mod apply;
+mod context;
 mod doctor;
 mod document;
 pub(crate) mod exit;
 mod handoff;
+mod hook;
 mod invite;
 mod join;
 mod listen;
 mod log;
+mod mcp;
 mod name;
 mod recv;
+mod search;
 mod send;
 mod setup;
 mod token;
@@ -24,7 +28,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 use svc_base::Home;
 use xfer_proto::Name;
 
-use crate::{exec, mcp, ops::context::Context, session::hook, views::output};
+use self::context::Context;
+use crate::{exec, views::output};
 
 const OVERVIEW: &str = "\
 Example:
@@ -67,8 +72,8 @@ enum Command {
 #[derive(Subcommand)]
 #[command(defer = true)]
 enum ClientCommand {
-    /// Join Claude Code, Codex, Gemini CLI and pi to xfer
-    #[command(after_help = "Example:\n  xfer setup\n  xfer setup claude codex --allow-dir ~/src")]
+    /// Join your agent runtimes to xfer
+    #[command(after_help = "Example:\n  xfer setup\n  xfer setup --allow-dir ~/src")]
     Setup(setup::Args),
     /// Send a document, stamped with where you work
     #[command(after_help = "Example:\n  xfer send reviewer plan.md\n  \
@@ -127,10 +132,10 @@ enum ClientCommand {
     #[command(after_help = "Example:\n  source <(xfer completions bash)")]
     Completions { shell: clap_complete::Shell },
     /// Serve xfer's tools to an agent, over MCP on standard input and output
-    #[command(after_help = "Example:\n  claude mcp add xfer -- xfer mcp")]
+    #[command(after_help = "Example:\n  xfer mcp --as reviewer --cwd ~/src/app")]
     Mcp(mcp::Args),
-    /// Bring waiting mail into Claude Code, Codex or Gemini CLI, as their hook
-    #[command(after_help = "Example:\n  xfer hook --runtime codex < event.json")]
+    /// Bring waiting mail into an agent runtime, as its hook
+    #[command(after_help = "Example:\n  xfer hook --runtime RUNTIME < event.json")]
     Hook(hook::Args),
     /// Run one handler for `listen --exec`, and end it when that listener ends
     #[command(hide = true)]
@@ -145,7 +150,7 @@ impl Cli {
         };
         let run = || {
             let given_name = Name::parse_optional("--as", &self.name.unwrap_or_default())?;
-            let context = Context::new(Home::locate()?, given_name, self.json);
+            let context = Context { home: Home::locate()?, given_name, json: self.json };
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
             let outcome = runtime.block_on(command.run(context));
             // A read of standard input may never return.
@@ -199,14 +204,18 @@ mod tests {
         assert!(help.starts_with("Example:") && help.contains("xfer "), "{}", command.get_name());
         command
             .get_subcommands()
-            .filter(|command| !command.is_hide_set())
+            .filter(|command| !command.is_hide_set() && command.get_name() != "help")
             .for_each(assert_has_example);
     }
 
     #[test]
     fn every_command_has_an_example() {
         Cli::command().debug_assert();
-        assert_has_example(&Cli::command());
+        // Only a built command has its nested subcommands.
+        let mut cli = Cli::command();
+        cli.build();
+        assert!(cli.find_subcommand("token").unwrap().has_subcommands());
+        assert_has_example(&cli);
     }
 
     #[test]

@@ -3,22 +3,17 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::ensure;
-use xfer_client::{Client, Error, Sent, Upload};
+use xfer_client::{Error, Upload};
 use xfer_proto::{
-    HandoffId, Name,
-    v1::{EditTarget, Handoff, Kind, ServiceOrigin, TransferResponse, WebOrigin, handoff::Origin},
+    HandoffId,
+    v1::{EditTarget, Kind, TransferResponse},
 };
 
-use super::{
-    handoff::Id,
-    wait::{self, SHORTEST},
-};
+use super::{Context, document::Document, handoff::Id, wait};
 use crate::{
-    commands::document::Source,
     ops::{
-        self, changes,
-        context::{Context, Me},
-        here::{Here, Search},
+        self, SHORTEST_TIMEOUT,
+        send::{Draft, Sent, Source},
     },
     views::{self, output},
 };
@@ -60,7 +55,7 @@ pub(super) struct ReplyArgs {
 #[derive(clap::Args)]
 struct Common {
     #[command(flatten)]
-    source: Source,
+    document: Document,
     /// Send FILE along, as it is. May be repeated, for up to 32 files and 64 MiB in all
     #[arg(long, value_name = "FILE")]
     attach: Vec<PathBuf>,
@@ -95,95 +90,65 @@ pub(super) async fn send(context: &Context, args: SendArgs) -> anyhow::Result<()
         args.common.wait != Some(wait::For::Reply) || !(args.notify || args.web.is_some()),
         "no reply comes to --notify or --web; use --wait acked"
     );
-    let sender = context.me()?.name;
-    let reply_to = args.reply_to.or_else(|| crate::ops::context::handler_parent(sender));
-    let mut handoff = Handoff {
-        sender: sender.to_string(),
-        recipient: args.recipient,
-        reply_to: reply_to.as_deref().unwrap_or_default().to_owned(),
-        origin: args.web.map(|url| Origin::Web(WebOrigin { url })),
-        ..Handoff::default()
+    let draft = Draft {
+        recipient: Some(args.recipient),
+        reply_to: args.reply_to,
+        kind: if args.notify { Kind::Notification } else { Kind::Unspecified },
+        edit_target: if args.own_checkout {
+            EditTarget::Recipient
+        } else {
+            EditTarget::Unspecified
+        },
+        source: args.web.map_or(Source::Workdir, Source::Web),
+        ..Draft::default()
     };
-    if args.notify {
-        handoff.set_kind(Kind::Notification);
-    }
-    if args.own_checkout {
-        handoff.set_edit_target(EditTarget::Recipient);
-    }
-    let client = context.client()?;
-    if args.common.cwd.is_some() && !args.notify {
-        // The send itself reports a hub that is away.
-        drop(open_mailbox(context, &client.without_retries().with_timeout(SHORTEST)).await);
-    }
-    transfer(context, &client, handoff, args.common).await
-}
-
-/// A sender's first task makes its mailbox, in the project of the stamp. With `--cwd`, that is
-/// not where it will ask for the answer.
-async fn open_mailbox(context: &Context, client: &Client) -> anyhow::Result<()> {
-    let Me { name, here } = context.me()?;
-    if client.agents(Some(name)).await?.is_empty() {
-        client.register(here.agent(name, &Search::default()).await, false).await?;
-    }
-    Ok(())
+    submit(context, draft, args.common).await
 }
 
 pub(super) async fn reply(context: &Context, args: ReplyArgs) -> anyhow::Result<()> {
-    let client = context.client()?;
-    let parent = client.status(args.parent.handoff).await?.handoff.unwrap_or_default();
-    let mut handoff = xfer_client::answer_to(&parent)?;
-    handoff.failed = args.failed;
-    if args.task {
-        handoff.set_kind(Kind::Task);
-    }
-    transfer(context, &client, handoff, args.common).await
+    let draft = Draft {
+        reply_to: Some(args.parent.handoff),
+        kind: if args.task { Kind::Task } else { Kind::Unspecified },
+        failed: args.failed,
+        ..Draft::default()
+    };
+    submit(context, draft, args.common).await
 }
 
-async fn transfer(
-    context: &Context,
-    client: &Client,
-    mut handoff: Handoff,
-    args: Common,
-) -> anyhow::Result<()> {
-    let mut files = Upload::open_all(&args.attach)?;
-    let names: Vec<_> = files.iter().map(|file| &*file.attachment().name).collect();
-    let listing = (!files.is_empty()).then(|| format!("Attached: {}\n", names.join(", ")));
-    handoff.document = args.source.read(listing)?;
-    handoff.id = args.id.unwrap_or_default();
-    handoff.summary = args.summary.unwrap_or_default();
-    handoff.ttl = args.ttl.map(TryInto::try_into).transpose()?;
+async fn submit(context: &Context, mut draft: Draft, args: Common) -> anyhow::Result<()> {
+    draft.files = Upload::open_all(&args.attach)?;
+    let names: Vec<_> = draft.files.iter().map(|file| &*file.attachment().name).collect();
+    let listing = (!names.is_empty()).then(|| format!("Attached: {}\n", names.join(", ")));
+    draft.document = args.document.read(listing)?;
+    (draft.id, draft.summary, draft.ttl) = (args.id, args.summary, args.ttl);
+    draft.with_changes = args.with_changes;
     if args.service {
-        handoff.origin = Some(Origin::Service(ServiceOrigin {}));
-    } else if handoff.origin.is_none() {
-        let here = Here::at(&context.home, args.cwd.as_deref())?;
-        // Packing finds the uncommitted changes, so they are not looked for twice.
-        let workspace = if args.with_changes { here.located().await } else { here.origin().await };
-        handoff.origin = Some(Origin::Agent(workspace));
+        draft.source = Source::Service;
+    } else if let Some(dir) = args.cwd {
+        draft.source = Source::Dir(dir);
     }
-    let mut packed = String::new();
-    if args.with_changes {
-        let (file, report) = changes::pack(&mut handoff).await?;
-        files.push(file);
-        packed = report;
-    }
+    let (actor, client) = (context.actor().await?, context.client()?);
     if args.wait == Some(wait::For::Reply) {
+        actor.ensure_takes_mail(true)?;
         // An answer would default to a notification, which tells its reader not to reply.
-        handoff.set_kind(Kind::Task);
+        draft.kind = Kind::Task;
     }
 
     let deadline = ops::deadline(args.timeout);
-    let sending = match args.timeout.map(|timeout| timeout.max(SHORTEST)) {
+    let sending = match args.timeout.map(|timeout| timeout.max(SHORTEST_TIMEOUT)) {
         Some(timeout) => client.with_timeout(timeout).with_deadline(ops::deadline(Some(timeout))),
         None => client.clone(),
     };
-    let document = std::mem::take(&mut handoff.document);
-    let sent = submit(context, &sending, Handoff { document, ..handoff.clone() }, &files).await?;
+    let sent = ops::send::send(&actor, &sending, draft).await;
+    let sent = sent.or_else(|error| explain(context, error))?;
+    let packed = sent.packed.iter().flat_map(|words| words.lines());
     if context.json {
-        packed.lines().for_each(output::remark);
+        output::json(&TransferResponse::accepted(sent.id.to_string(), sent.receipt))?;
+        packed.for_each(output::remark);
     } else {
-        let mut lines = vec![views::sent(&sent.id, &handoff.recipient, sent.receipt)];
-        lines.extend(packed.lines().map(str::to_owned));
-        lines.extend(ops::placement(client, sent.id, &handoff, "--own-checkout").await);
+        let mut lines = vec![views::sent(&sent.id, &sent.handoff.recipient, sent.receipt)];
+        lines.extend(packed.map(str::to_owned));
+        lines.extend(sent.placement(&client, "--own-checkout").await);
         match args.wait {
             Some(wait::For::Reply) => lines.iter().for_each(|line| output::remark(line)),
             _ => output::line(&lines.join("\n"))?,
@@ -191,35 +156,32 @@ async fn transfer(
     }
     match args.wait {
         None => Ok(()),
-        Some(wait::For::Acked) => wait::for_ack(context, client, sent.id, deadline).await,
+        Some(wait::For::Acked) => wait::for_ack(context, &client, sent.id, deadline).await,
         Some(wait::For::Reply) => {
-            let sender: Name = handoff.sender.parse()?;
-            let inbox = context.inbox(sender, None)?.through(client);
-            wait::for_reply(context, &inbox, sent.id, deadline).await
+            // A shell with no name of its own may have replied for another.
+            let name = sent.handoff.sender.parse()?;
+            let sender = if name == actor.name {
+                actor
+            } else {
+                ops::Actor::named(&context.home, name, None)
+            };
+            let inbox = sender.inbox(None)?.through(&client);
+            wait::for_reply(context, &sender, &inbox, sent.id, deadline).await
         }
     }
 }
 
-/// Sends it, and prints the answer for `--json`.
-async fn submit(
-    context: &Context,
-    client: &Client,
-    handoff: Handoff,
-    files: &[Upload],
-) -> anyhow::Result<Sent> {
-    match client.send_with(handoff, files).await {
-        Ok(sent) if context.json => {
-            output::json(&TransferResponse::accepted(sent.id.to_string(), sent.receipt))?;
-            Ok(sent)
+/// Prints a refusal for `--json`, and says how to retry a send that was not confirmed.
+fn explain(context: &Context, error: anyhow::Error) -> anyhow::Result<Sent> {
+    match error.downcast_ref() {
+        Some(Error::Refused { id, refusal }) if context.json => {
+            output::json(&TransferResponse::refused(id, refusal.clone()))?;
         }
-        Err(Error::Refused { id, refusal }) if context.json => {
-            output::json(&TransferResponse::refused(&id, refusal.clone()))?;
-            Err(Error::Refused { id, refusal }.into())
+        Some(Error::Unconfirmed { id, .. }) => {
+            let advice = format!("retry with --id {id}");
+            return Err(error.context(advice));
         }
-        Err(Error::Unconfirmed { id, cause }) => {
-            let advice = format!("not confirmed (retry with --id {id})");
-            Err(anyhow::Error::from(Error::Call(cause)).context(advice))
-        }
-        sent => Ok(sent?),
+        _ => {}
     }
+    Err(error)
 }

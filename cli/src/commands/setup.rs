@@ -3,16 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use xfer_client::Config;
 
+use super::Context;
 use crate::{
-    hub::on_demand,
-    ops::context::Context,
-    runtimes::{
-        Runtime,
-        settings::{Plan, Request, SetupRecord, text_of, user_home},
-        setup,
-    },
+    ops::setup::{self, Options, Outcome},
+    runtimes::{self, Runtime, text_of, user_home},
     views::{
         output,
         table::{BAD, Cell, GOOD, PENDING, Table},
@@ -22,8 +19,8 @@ use crate::{
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// The runtimes to join [default: those that are installed]
-    #[arg(value_name = "RUNTIME")]
-    runtimes: Vec<Runtime>,
+    #[arg(value_name = "RUNTIME", value_parser = runtime_parser())]
+    runtimes: Vec<&'static dyn Runtime>,
     /// Name the files that would change, and change none
     #[arg(long)]
     dry_run: bool,
@@ -35,84 +32,34 @@ pub(super) struct Args {
     allow_dir: Vec<String>,
 }
 
+pub(super) fn runtime_parser() -> impl TypedValueParser<Value = &'static dyn Runtime> {
+    PossibleValuesParser::new(runtimes::ALL.iter().map(|runtime| runtime.name()))
+        .try_map(|name| runtimes::named(&name).context("there is no such runtime"))
+}
+
 fn existing_dir(dir: &str) -> anyhow::Result<String> {
     let dir = Path::new(dir).canonicalize()?;
     ensure!(dir.is_dir(), "it is not a folder");
     text_of(&dir)
 }
 
-pub(super) async fn run(context: &Context, mut args: Args) -> anyhow::Result<()> {
-    let before = SetupRecord::load(&context.home)?;
-    let runtimes: Vec<_> = Runtime::all()
-        .filter(|runtime| match &args.runtimes[..] {
-            [] => runtime.is_installed() || before.runtimes.contains_key(runtime.name()),
-            named => named.contains(runtime),
-        })
-        .collect();
-    ensure!(
-        args.remove || !runtimes.is_empty(),
-        "found none of claude, codex, gemini and pi; to set one up anyway, name it: \
-         `xfer setup claude`"
-    );
-    args.allow_dir.sort();
-    args.allow_dir.dedup();
-
-    let mut request = Request { remove: args.remove, ..setup::request(&context.home)? };
-    let mut record = before.clone();
-    if !args.remove {
-        record.program.clone_from(&request.program);
-    }
-    let mut outcomes = Vec::new();
-    for runtime in runtimes {
-        request.allowed_dirs = if args.remove {
-            record.runtimes.get(runtime.name()).cloned().unwrap_or_default()
-        } else {
-            args.allow_dir.clone()
-        };
-        outcomes.push((runtime, set_up(runtime, &request, &mut record, args.dry_run)));
-    }
-    if !args.dry_run && record != before {
-        record.save(&context.home)?;
-        if record.runtimes.is_empty() || record.program != before.program {
-            on_demand::stop(&context.home).await;
-        }
-    }
-
+pub(super) async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
+    let Args { runtimes, dry_run, remove, allow_dir: mut allowed_dirs } = args;
+    allowed_dirs.sort();
+    allowed_dirs.dedup();
+    let args = Options { runtimes, allowed_dirs, remove, dry_run };
+    let outcomes = setup::run(&context.home, &args).await?;
     if context.json {
         print_json(&outcomes)?;
     } else {
         print_table(&args, &outcomes)?;
-        print_next_steps(context, &args, &outcomes).await?;
+        print_next_steps(context, &args, &outcomes)?;
     }
     let failures = outcomes.iter().filter_map(|(_, outcome)| outcome.as_ref().err());
     let failures: Vec<_> = failures.map(|error| format!("{error:#}")).collect();
     ensure!(failures.is_empty(), failures.join("; "));
     Ok(())
 }
-
-/// A runtime with a file that cannot be used is left wholly as it is.
-fn set_up(
-    runtime: Runtime,
-    request: &Request,
-    record: &mut SetupRecord,
-    dry_run: bool,
-) -> anyhow::Result<Plan> {
-    let plan = runtime.plan(request)?;
-    if !request.remove {
-        // Before the writes, so that `--remove` can undo a run that fails part of the way.
-        let dirs = record.runtimes.entry(runtime.name().to_owned()).or_default();
-        dirs.extend(plan.added_dirs.iter().cloned());
-    }
-    if !dry_run {
-        plan.changes.iter().try_for_each(|change| change.apply())?;
-    }
-    if request.remove {
-        record.runtimes.remove(runtime.name());
-    }
-    Ok(plan)
-}
-
-type Outcome = (Runtime, anyhow::Result<Plan>);
 
 fn print_json(outcomes: &[Outcome]) -> anyhow::Result<()> {
     for (runtime, outcome) in outcomes {
@@ -129,7 +76,7 @@ fn print_json(outcomes: &[Outcome]) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn print_table(args: &Args, outcomes: &[Outcome]) -> anyhow::Result<()> {
+fn print_table(args: &Options, outcomes: &[Outcome]) -> anyhow::Result<()> {
     let (mut table, home) = (Table::default(), user_home()?);
     for (runtime, outcome) in outcomes {
         let changes = outcome.as_ref().map_or(&[][..], |plan| &plan.changes);
@@ -139,11 +86,11 @@ fn print_table(args: &Args, outcomes: &[Outcome]) -> anyhow::Result<()> {
             Ok(_) if args.dry_run => Cell::styled(PENDING, "would change"),
             Ok(_) => Cell::styled(GOOD, if args.remove { "removed" } else { "set up" }),
         };
-        let mut paths: Vec<&Path> = changes.iter().map(|change| &*change.path).collect();
-        if *runtime == Runtime::Pi {
-            // Its files are all xfer's own, in one folder.
-            paths = paths.first().and_then(|file| file.parent()).into_iter().collect();
-        }
+        let paths: Vec<&Path> =
+            match outcome.as_ref().ok().and_then(|plan| plan.own_folder.as_ref()) {
+                Some(folder) if !changes.is_empty() => vec![folder],
+                _ => changes.iter().map(|change| &*change.path).collect(),
+            };
         let short = |path: &Path| {
             path.strip_prefix(&home).map_or(path.into(), |rest| PathBuf::from("~").join(rest))
         };
@@ -153,11 +100,7 @@ fn print_table(args: &Args, outcomes: &[Outcome]) -> anyhow::Result<()> {
     Ok(table.print()?)
 }
 
-async fn print_next_steps(
-    context: &Context,
-    args: &Args,
-    outcomes: &[Outcome],
-) -> anyhow::Result<()> {
+fn print_next_steps(context: &Context, args: &Options, outcomes: &[Outcome]) -> anyhow::Result<()> {
     let plans: Vec<_> = outcomes.iter().filter_map(|(_, plan)| plan.as_ref().ok()).collect();
     if args.dry_run || args.remove || plans.is_empty() {
         return Ok(());
@@ -169,9 +112,6 @@ async fn print_next_steps(
     let config = Config::load(&context.home)?;
     if config.is_local_hub() {
         output::line("\nThe hub starts when an agent needs it.")?;
-        if on_demand::is_outdated(config).await {
-            steps.push("stop the hub that is running, which is older than this xfer");
-        }
     } else {
         output::line(&format!("\nAgents will use the hub at {}.", config.receiver))?;
     }

@@ -5,10 +5,8 @@ use std::path::PathBuf;
 use receiver_svc::auth::{Scope, TokenFile};
 use xfer_proto::Name;
 
-use crate::{
-    ops::context::Context,
-    views::{output, table::Table},
-};
+use super::Context;
+use crate::views::{output, table::Table};
 
 #[derive(clap::Args)]
 pub(super) struct Args {

@@ -1,18 +1,16 @@
 //! `xfer up`: both services in one process, joined by real gRPC.
 
-use std::{process::ExitCode, time::Duration};
+use std::{collections::BTreeMap, env, process::ExitCode, time::Duration};
 
 use anyhow::Context;
+use clap::{ArgMatches, Command, FromArgMatches, parser::ValueSource};
 use receiver_svc::{MailArgs, Receiver};
 use sender_svc::Sender;
 use svc_base::{Address, Bound, Drain, Home, ListenArgs, LogArgs, RECEIVER_PORT, SENDER_PORT};
 
+use super::exit;
 use crate::{
-    commands::exit,
-    hub::{
-        on_demand::{self, Lifetime, Remembered},
-        share::{self, Endpoint},
-    },
+    hub::{self, Endpoint, Lifetime, Settings, share},
     views::output,
 };
 
@@ -23,16 +21,18 @@ pub(super) struct Args {
     /// Listen only on the sockets in $XFER_HOME, not on loopback ports 7421 and 7422
     #[arg(long, env = "XFER_NO_TCP", value_parser = clap::builder::BoolishValueParser::new())]
     no_tcp: bool,
-    /// Also serve other machines, which reach this one as HOST, with TLS [default port: 7423].
-    /// Later starts do the same
+    /// Also serve other machines, which reach this one as HOST, with TLS [default port: 7423]
     #[arg(long, value_name = "HOST[:PORT]", conflicts_with = "copy_to")]
     share: Option<Endpoint>,
     /// Stop serving other machines
     #[arg(long, conflicts_with_all = ["share", "copy_to"])]
     unshare: bool,
+    /// Forget the settings of earlier starts, which are otherwise kept
+    #[arg(long, conflicts_with = "copy_to")]
+    reset: bool,
     #[command(flatten)]
-    remembered: Remembered,
-    // After `remembered`, because clap hands each value over to this and then forgets it.
+    given: Given,
+    // After `given`, because clap hands each value over to this and then forgets it.
     #[command(flatten)]
     mail: MailArgs,
     /// Run as the hub that a client started, and end when unused for this long
@@ -43,6 +43,36 @@ pub(super) struct Args {
     logs: LogArgs,
 }
 
+/// The flags of the [`MailArgs`] beside it that were given, each under the name of its variable.
+struct Given(BTreeMap<String, String>);
+
+impl clap::Args for Given {
+    fn augment_args(command: Command) -> Command {
+        command
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        command
+    }
+}
+
+impl FromArgMatches for Given {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let flags = <MailArgs as clap::Args>::augment_args(Command::new("up"));
+        let given = flags.get_arguments().filter_map(|flag| {
+            let id = flag.get_id().as_str();
+            matches.value_source(id).filter(|source| *source != ValueSource::DefaultValue)?;
+            let value = matches.get_raw(id)?.next()?.to_string_lossy();
+            Some((flag.get_env()?.to_str()?.to_owned(), value.into_owned()))
+        });
+        Ok(Self(given.collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|given| *self = given)
+    }
+}
+
 pub(super) fn run(args: Args) -> ExitCode {
     args.logs.install();
     let served = svc_base::run_until_drained(async |drain| serve(args, drain).await);
@@ -51,12 +81,17 @@ pub(super) fn run(args: Args) -> ExitCode {
 
 async fn serve(args: Args, drain: Drain) -> anyhow::Result<()> {
     let home = Home::locate()?;
+    let mut settings = if args.reset { Settings::default() } else { Settings::load(&home)? };
+    let is_changed = args.reset || args.unshare || args.share.is_some() || !args.given.0.is_empty();
+    settings.update(args.given.0, env::current_dir().unwrap_or_default());
+    settings.share = args.share.clone().or(settings.share).filter(|_| !args.unshare);
+    let mail = settings.mail_args()?;
     if let Some(target) = &args.mail.copy_to {
-        return args.mail.copy_store(target, &home).await;
+        return mail.copy_store(target, &home).await;
     }
     let lifetime = args.on_demand.map(|unused| Lifetime::begin(&home, unused)).transpose()?;
     let _lock = tokio::select! {
-        lock = on_demand::take_over(&home), if lifetime.is_none() => lock?,
+        lock = hub::take_over(&home), if lifetime.is_none() => lock?,
         () = drain.started(), if lifetime.is_none() => return Ok(()),
         else => None,
     };
@@ -64,28 +99,41 @@ async fn serve(args: Args, drain: Drain) -> anyhow::Result<()> {
         let tcp = (!args.no_tcp).then(|| Address::loopback(port));
         ListenArgs::on([socket].into_iter().chain(tcp).collect())
     };
-    let receiver_args = receiver_svc::Args {
-        listen: listen(home.receiver_socket(), RECEIVER_PORT),
-        mail: args.mail,
-    };
+    let receiver_args =
+        receiver_svc::Args { listen: listen(home.receiver_socket(), RECEIVER_PORT), mail };
     let sender_args = sender_svc::Args::on(listen(home.sender_socket(), SENDER_PORT));
     let receiver = Receiver::bind(receiver_args, &home).await.map_err(advise)?;
     let sender = Sender::bind(sender_args, &home).await.map_err(advise)?;
-    let shared = share::bind(&home, args.share, args.unshare).await?;
+    let mut shared = None;
+    if let Some(endpoint) = &settings.share {
+        match share::bind(&home, endpoint).await {
+            // This machine's own mail must not depend on an address from an earlier start.
+            Err(error) if args.share.is_none() => {
+                output::remark(&format!("other machines cannot reach this hub: {error:#}"));
+            }
+            bound => shared = Some((endpoint, bound?)),
+        }
+    }
     match lifetime {
         Some(lifetime) => drop(tokio::spawn(lifetime.watch(drain.clone()))),
-        None => args.remembered.save(&home)?,
+        None if is_changed => settings.save(&home)?,
+        None => {}
     }
 
+    // Without their values, one of which may hold a password.
+    let flags: Vec<_> = settings.flags().into_iter().map(|(flag, _)| flag).collect();
+    let kept = (!flags.is_empty())
+        .then(|| format!("\n\nEvery start keeps {}, until `xfer up --reset`.", flags.join(", ")));
     let invitation = shared.as_ref().map(|(endpoint, _)| {
         format!("\n\nIt is shared at {endpoint}. For each other machine, run `xfer invite LABEL`.")
     });
     output::line(&format!(
-        "xfer is up.\n\n  sender-svc    {}\n  receiver-svc  {}{}\n\n\
+        "xfer is up.\n\n  sender-svc    {}\n  receiver-svc  {}{}{}\n\n\
          In another terminal, try:\n\n  xfer agents add reviewer\n  \
          xfer send reviewer -m 'Check the login page'\n  xfer recv --as reviewer",
         addresses(sender.bound())?,
         addresses(receiver.bound())?,
+        kept.unwrap_or_default(),
         invitation.unwrap_or_default(),
     ))
     .context("cannot write to standard output")?;

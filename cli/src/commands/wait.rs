@@ -8,17 +8,17 @@ use tokio::time::Instant;
 use xfer_client::{Client, Inbox};
 use xfer_proto::{
     HandoffId, stamp,
-    v1::{ConsumerOptions, Handoff, HandoffStatus, ReceiveRequest, State},
+    v1::{ConsumerOptions, Handoff, HandoffStatus, State},
 };
 
+use super::{Context, exit::NothingCame};
 use crate::{
-    commands::exit::NothingCame,
-    ops::{self, Ending, Progress, Wait, context::Context},
+    ops::{
+        self, Actor, SHORTEST_TIMEOUT, receive,
+        wait::{Ending, Progress, Wait},
+    },
     views::output,
 };
-
-/// A wait of no time still has to make its calls.
-pub(super) const SHORTEST: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -40,29 +40,29 @@ pub(super) enum For {
 }
 
 pub(super) async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
-    let (inbox, deadline) = (context.inbox(context.me()?.name, None)?, ops::deadline(args.timeout));
-    let (mut wait, mut not_done) = (Wait::new(inbox.client(), &args.ids), Vec::new());
+    let actor = context.actor().await?;
+    let (inbox, deadline) = (actor.inbox(None)?, ops::deadline(args.timeout));
+    let (mut wait, mut not_done) =
+        (Wait::new(&actor, inbox.client(), &args.ids, args.any)?, Vec::new());
     loop {
         let Progress { ended, hints } = wait.next(deadline).await?;
         hints.iter().for_each(|hint| output::remark(hint));
         let mut shown = Vec::new();
         for ending in &ended {
             show(context, ending, args.ids.len() > 1)?;
-            // To anyone else, such as a hub's owner, the answer is still someone's mail.
-            let answer = ending.answer.as_ref().map(HandoffStatus::handoff);
-            if let Some(answer) = answer.filter(|answer| answer.recipient == *inbox.name()) {
-                save_attachments(&inbox, answer).await?;
-                shown.push(answer.id.parse()?);
+            if let (Some(id), Some(answer)) = (ending.to_ack, &ending.answer) {
+                save_attachments(&inbox, answer.handoff()).await?;
+                shown.push(id);
             }
             not_done.extend((!ending.is_done()).then(|| ending.headline()));
         }
         inbox.ack(&shown).await?;
-        if wait.is_over() || (args.any && !ended.is_empty()) {
+        if wait.is_over() {
             ensure!(not_done.is_empty(), "{}", not_done.join("; "));
             return Ok(());
         }
         if Instant::now() >= deadline {
-            bail!(NothingCame(format!("time ran out: {}", wait.still_open())));
+            bail!(NothingCame(format!("time ran out: {}", wait.still_open().unwrap_or_default())));
         }
     }
 }
@@ -104,7 +104,7 @@ pub(super) async fn for_ack(
     let mut backoff = Backoff::between(Duration::from_millis(2), Duration::from_millis(250));
     loop {
         let left = deadline.saturating_duration_since(Instant::now());
-        let status = client.with_timeout(left.max(SHORTEST)).status(id).await?;
+        let status = client.with_timeout(left.max(SHORTEST_TIMEOUT)).status(id).await?;
         match status.state() {
             State::Acked if context.json => return Ok(()),
             State::Acked => return Ok(output::line("It was acked.")?),
@@ -120,19 +120,20 @@ pub(super) async fn for_ack(
 /// Takes the first reply, even a question back. Other mail stays where it is.
 pub(super) async fn for_reply(
     context: &Context,
+    actor: &Actor,
     inbox: &Inbox,
     id: HandoffId,
     deadline: Instant,
 ) -> anyhow::Result<()> {
-    let request = ReceiveRequest {
-        reply_to: id.to_string(),
-        options: Some(ConsumerOptions { saves_attachments: true, ..Default::default() }),
-        ..ReceiveRequest::default()
+    let options = receive::Options {
+        reply_to: Some(id),
+        consumer: ConsumerOptions { saves_attachments: true, ..Default::default() },
+        ..Default::default()
     };
-    let mut wait = Wait::new(inbox.client(), &[id]);
+    let mut wait = Wait::new(actor, inbox.client(), &[id], false)?;
     let mail = loop {
         let Progress { ended, hints } = wait.next(deadline).await?;
-        if let Some(mail) = inbox.poll(request.clone(), Instant::now()).await?.pop() {
+        if let Some(mail) = receive::receive(actor, inbox, &options, Instant::now()).await? {
             break mail;
         }
         match ended.first() {

@@ -8,7 +8,7 @@ use xfer_proto::{
     v1::{Handoff, ServiceOrigin, handoff::Origin},
 };
 
-use crate::ops::here::Here;
+use xfer_checkout::Workdir;
 
 const NOTHING: &str = "The handler finished, and printed nothing.\n";
 const CUT: &str = "The handler printed more than a document can hold. This is the end of it.\n\n";
@@ -27,7 +27,7 @@ pub(super) async fn fail(inbox: &Inbox, task: &Mail, reason: &str) -> xfer_clien
 /// Answers with what the handler printed, for `listen --reply`.
 pub(super) async fn send(
     inbox: &Inbox,
-    here: &Here,
+    workdir: &Workdir,
     task: &Mail,
     printed: File,
 ) -> anyhow::Result<()> {
@@ -37,7 +37,7 @@ pub(super) async fn send(
     printed.read_exact_at(&mut bytes, start)?;
     let answer = Handoff {
         document: document(&bytes, start > 0),
-        origin: Some(Origin::Agent(here.origin().await)),
+        origin: Some(Origin::Agent(workdir.workspace_with_status().await)),
         ..xfer_client::answer_to(task.handoff())?
     };
     inbox.client().send(answer).await?;

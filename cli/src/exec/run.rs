@@ -1,10 +1,11 @@
 //! Takes one handoff through the runs of a handler, to its ack or its rejection.
 
-use std::{fs::File, path::PathBuf, time::Duration};
+use std::{env, fs::File, path::PathBuf, time::Duration};
 
 use anyhow::{Context, bail};
-use svc_base::{Drain, retry::Backoff};
+use svc_base::{Drain, Home, retry::Backoff};
 use tokio::process::Command;
+use xfer_checkout::{Search, Workdir};
 use xfer_client::{Code, Inbox, Mail};
 use xfer_proto::{
     path,
@@ -16,10 +17,7 @@ use super::{
     args::Args,
     supervisor::{self, End, Order, Report},
 };
-use crate::{
-    ops::here::{Here, Search},
-    views::output,
-};
+use crate::views::output;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 /// A service manager signals a handler along with its listener. This lets the listener's own
@@ -28,8 +26,9 @@ const SIGNAL_LAG: Duration = Duration::from_millis(200);
 
 pub(crate) struct Handler {
     pub(crate) args: Args,
+    pub(crate) home: Home,
     pub(crate) inbox: Inbox,
-    pub(crate) here: Here,
+    pub(crate) workdir: Workdir,
     pub(crate) search: Search,
     /// This program, as found at the start: the system no longer says once it has been upgraded.
     pub(crate) xfer: PathBuf,
@@ -108,7 +107,16 @@ impl Handler {
             .env("XFER_DOC", &envelope.doc_path)
             .env("XFER_EDIT_DIR", &envelope.edit_dir)
             .env("XFER_ATTACHMENTS", attachments.unwrap_or_default())
-            .envs(self.search.variable());
+            // The handler may change its directory, so each path is given in full.
+            .env("XFER_HOME", self.home.dir());
+        if let Some(ca_file) = &self.inbox.client().config().ca_file {
+            xfer.env("XFER_CA_FILE", std::path::absolute(ca_file)?);
+        }
+        if let Ok(folders) = env::join_paths(&self.search.folders)
+            && !folders.is_empty()
+        {
+            xfer.env("XFER_CHECKOUTS", folders);
+        }
         if let Some(file) = stdout {
             xfer.stdout(file.try_clone()?);
         }
@@ -124,7 +132,7 @@ impl Handler {
     async fn succeed(&self, mail: &Mail, printed: Option<File>) -> anyhow::Result<()> {
         if let Some(printed) = printed
             && !self.has_ended(mail).await?
-            && let Err(error) = answer::send(&self.inbox, &self.here, mail, printed).await
+            && let Err(error) = answer::send(&self.inbox, &self.workdir, mail, printed).await
         {
             let reason = format!("the handler finished, but its answer was not sent: {error:#}");
             return self.reject(mail, &reason).await;

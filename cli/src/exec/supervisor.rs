@@ -20,7 +20,6 @@ use rustix::io::{FdFlags, fcntl_setfd};
 use serde::{Deserialize, Serialize};
 use svc_base::Drain;
 use tokio::{
-    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
     net::UnixStream,
     process::Command,
     task::{JoinHandle, spawn_blocking},
@@ -29,7 +28,7 @@ use tokio::{
 use xfer_proto::{limits, text};
 
 use super::process_tree;
-use crate::{session::json_line, views::output};
+use crate::{session::Connection, views::output};
 
 /// From SIGTERM to SIGKILL.
 pub(super) const GRACE: Duration = Duration::from_secs(5);
@@ -71,18 +70,17 @@ pub(super) async fn start(mut xfer: Command, order: &Order, stop: &Drain) -> io:
     let supervisor = xfer.arg("supervise").stdin(OwnedFd::from(theirs)).spawn()?.id();
     // It holds a copy of their end, which would hide the supervisor's death.
     drop(xfer);
-    let (reader, mut writer) = asynchronous(ours)?.into_split();
-    let mut lines = BufReader::new(reader).lines();
-    writer.write_all(&json_line::encode(order)?).await?;
+    let mut connection = connect(ours)?;
+    connection.send(order).await?;
     let report = tokio::select! {
-        report = lines.next_line() => report,
+        report = connection.receive() => report,
         () = stop.started() => {
-            drop(writer);
-            lines.next_line().await
+            drop(connection.stop_sending().await);
+            connection.receive().await
         }
     };
-    if let Ok(Some(report)) = report {
-        return Ok(serde_json::from_str(&report)?);
+    if report.is_ok() {
+        return report;
     }
     if let Some(supervisor) = supervisor {
         process_tree::end(supervisor, GRACE).await?;
@@ -93,15 +91,16 @@ pub(super) async fn start(mut xfer: Command, order: &Order, stop: &Drain) -> io:
 /// The supervisor's side.
 pub(crate) async fn run() -> anyhow::Result<()> {
     let stop = Drain::on_signal()?;
-    let socket = asynchronous(io::stdin().as_fd().try_clone_to_owned()?.into())?;
-    let (reader, mut writer) = socket.into_split();
-    let mut lines = BufReader::new(reader).lines();
-    let Some(order) = lines.next_line().await? else { return Ok(()) };
-    let order: Order = serde_json::from_str(&order)?;
+    let to_listener = || connect(io::stdin().as_fd().try_clone_to_owned()?.into());
+    let (mut reader, mut writer) = (to_listener()?, to_listener()?);
+    let order: Order = match reader.receive().await {
+        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(()),
+        order => order?,
+    };
     process_tree::become_root()?;
     let told = stop.clone();
     tokio::spawn(async move {
-        drop(lines.next_line().await);
+        drop(reader.receive::<()>().await);
         told.start();
     });
 
@@ -117,7 +116,7 @@ pub(crate) async fn run() -> anyhow::Result<()> {
     }
     let last_words = last_words(&tail.lock().unwrap_or_else(PoisonError::into_inner));
     // The listener may be gone.
-    drop(writer.write_all(&json_line::encode(&Report { end, last_words })?).await);
+    drop(writer.send(&Report { end, last_words }).await);
     // What a finished handler left running, such as a build daemon, still has this standard error.
     if !forwarding.is_finished() {
         forwarding.await?;
@@ -205,7 +204,7 @@ fn last_words(tail: &[u8]) -> String {
     }
 }
 
-fn asynchronous(socket: net::UnixStream) -> io::Result<UnixStream> {
+fn connect(socket: net::UnixStream) -> io::Result<Connection> {
     socket.set_nonblocking(true)?;
-    UnixStream::from_std(socket)
+    UnixStream::from_std(socket).map(Connection::new)
 }

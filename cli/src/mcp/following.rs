@@ -2,103 +2,110 @@
 
 use std::time::Duration;
 
-use anyhow::ensure;
 use rmcp::model::RequestId;
 use tokio::time::Instant;
-use xfer_proto::{
-    HandoffId,
-    v1::{Handoff, HandoffStatus, ListHandoffsRequest},
-};
+use xfer_proto::{HandoffId, text, v1::Handoff};
 
 use super::{
-    caller::Caller,
+    pages::{RESULT_BYTES, Texts, fit, page},
     params,
-    reading::page,
-    server::{RESULT_BYTES, Server, Texts, deadline, fit},
+    server::{Server, deadline},
 };
 use crate::{
-    ops::{self, Progress, Wait},
+    ops::{
+        Actor, lookup,
+        wait::{Ending, Progress, Wait},
+    },
     views,
 };
 
 /// About as many as fit in a result.
 const LISTED_TASKS: u32 = 100;
+/// The least of an answer that `wait` shows, unless the answer is shorter.
+const ANSWER_BYTES: usize = 1000;
+/// What `wait` keeps free for each of its notes about other tasks.
+const NOTE_BYTES: usize = 500;
 
-impl Server {
-    pub(super) async fn status(&self, params: params::Id) -> Texts {
-        let client = self.client().await?;
-        let status = ops::find(&client, params.id.parse()?).await?;
-        let replies = client.replies(status.handoff().id.parse()?).await?;
-        Ok(vec![views::status(&status, &replies).plain()?])
+pub(super) async fn status(actor: &Actor, params: params::Id) -> Texts {
+    let client = actor.client()?;
+    let status = lookup::find(&client, params.id.parse()?).await?;
+    let replies = client.replies(status.handoff().id.parse()?).await?;
+    Ok(vec![views::status(&status, &replies).plain()?])
+}
+
+pub(super) async fn tasks(actor: &Actor, params: params::Tasks) -> Texts {
+    let (found, has_more) = lookup::tasks(actor, params.all, LISTED_TASKS).await?;
+    if found.is_empty() {
+        return Ok(vec![views::no_tasks(actor.name, params.all)]);
     }
+    let rest = "Those are the newest. `xfer tasks` lists more.";
+    let table = fit(views::tasks(&found, actor.name).plain()?, rest);
+    let more = (has_more && !table.ends_with(rest)).then(|| rest.to_owned());
+    Ok([table].into_iter().chain(more).collect())
+}
 
-    pub(super) async fn tasks(&self, caller: &Caller, params: params::Tasks) -> Texts {
-        let (party, only_open) = (caller.name.to_string(), !params.all);
-        let filter =
-            ListHandoffsRequest { party, only_open, only_tasks: true, ..Default::default() };
-        let mut found = self.client().await?.history(filter, LISTED_TASKS + 1).await?;
-        if found.is_empty() {
-            let which = if only_open { "open tasks" } else { "tasks" };
-            return Ok(vec![format!("{} has no {which}.", caller.name)]);
+pub(super) async fn wait(
+    server: &Server,
+    actor: &Actor,
+    call: RequestId,
+    params: params::Wait,
+) -> Texts {
+    let ids = params.ids.iter().map(|id| id.parse()).collect::<Result<Vec<HandoffId>, _>>()?;
+    let (inbox, until) = (actor.inbox(None)?, deadline(params.wait_seconds, Duration::MAX));
+    let (mut wait, mut endings) = (Wait::new(actor, inbox.client(), &ids, params.any)?, Vec::new());
+    // A task for the waiter ends the wait, because its sender may be waiting too.
+    let hints = loop {
+        let Progress { ended, hints } = wait.next(until).await?;
+        endings.extend(ended);
+        if wait.is_over() || !hints.is_empty() || Instant::now() >= until {
+            break hints;
         }
-        let rest = "Those are the newest. `xfer tasks` lists more.";
-        let has_more = found.len() > LISTED_TASKS as usize;
-        found.truncate(LISTED_TASKS as usize);
-        let table = fit(views::tasks(&found, caller.name).plain()?, rest);
-        let more = (has_more && !table.ends_with(rest)).then(|| rest.to_owned());
-        Ok([table].into_iter().chain(more).collect())
+    };
+
+    let (mut texts, shown) = those_that_fit(&endings)?;
+    let note = |text: &str| text::shorten(text, NOTE_BYTES).into_owned();
+    if let [next, ..] = &endings[shown..] {
+        texts.push(format!(
+            "{} more have ended, starting with {}, and did not fit. Call `wait` again with the ids \
+             that are not shown above.",
+            endings.len() - shown,
+            next.task.handoff().id
+        ));
     }
-
-    pub(super) async fn wait(
-        &self,
-        caller: &Caller,
-        call: RequestId,
-        params: params::Wait,
-    ) -> Texts {
-        if let Some(session) = &caller.session {
-            session.ensure_takes_mail(true)?;
-        }
-        ensure!(!params.ids.is_empty(), "`ids` must name a task");
-        let ids = params.ids.iter().map(|id| id.parse()).collect::<Result<Vec<HandoffId>, _>>()?;
-        let (inbox, until) =
-            (self.inbox(caller).await?, deadline(params.wait_seconds, Duration::MAX));
-        let (mut wait, mut endings) = (Wait::new(inbox.client(), &ids), Vec::new());
-        // A task for the waiter ends the wait, because its sender may be waiting too.
-        let hints = loop {
-            let Progress { ended, hints } = wait.next(until).await?;
-            endings.extend(ended);
-            let is_enough = wait.is_over() || (params.any && !endings.is_empty());
-            if is_enough || !hints.is_empty() || Instant::now() >= until {
-                break hints;
-            }
-        };
-
-        let (mut texts, mut shown) = (Vec::new(), Vec::new());
-        for ending in &endings {
-            texts.push(format!("## {}", ending.headline()));
-            let Some(answer) = ending.answer.as_ref().map(HandoffStatus::handoff) else { continue };
-            texts.push(introduction(answer));
-            texts.extend(page(&answer.document, 0, RESULT_BYTES / endings.len())?);
-            if answer.recipient == *caller.name {
-                shown.push(answer.id.parse()?);
-            }
-        }
-        texts.extend(hints);
-        if !wait.is_over() {
-            texts.push(format!("{}. Call `wait` again to go on waiting.", wait.still_open()));
-        }
-        self.ack_when_seen(caller, call, inbox, shown, None).await;
-        Ok(texts)
+    texts.extend((!hints.is_empty()).then(|| note(&hints.join("\n"))));
+    if let Some(open) = wait.still_open() {
+        texts.push(format!("{}. Call `wait` again to go on waiting.", note(&open)));
     }
+    let ids = endings[..shown].iter().filter_map(|ending| ending.to_ack).collect();
+    server.ack_when_seen(actor, call, inbox, ids, None).await;
+    Ok(texts)
+}
 
-    pub(super) async fn agents(&self, caller: &Caller) -> Texts {
-        let mut agents = self.client().await?.agents(None).await?;
-        agents.sort_by_key(|status| std::cmp::Reverse(status.last_seen_at.map(|at| at.seconds)));
-        let rest =
-            format!("These were seen last, of {}. `xfer agents` lists them all.", agents.len());
-        let table = fit(views::agents(&agents, Some(caller.name)).plain()?, &rest);
-        Ok(vec![format!("You are {}.\n\n{table}", caller.name)])
+/// The texts of the first `endings`, which share a result's room, and how many those are.
+fn those_that_fit(endings: &[Ending]) -> anyhow::Result<(Vec<String>, usize)> {
+    let (mut texts, mut room) = (Vec::new(), RESULT_BYTES - 3 * NOTE_BYTES);
+    for (count, ending) in endings.iter().enumerate() {
+        let mut own = vec![format!("## {}", ending.headline())];
+        if let Some(answer) = &ending.answer {
+            own.push(introduction(answer.handoff()));
+            let share = (room / (endings.len() - count)).saturating_sub(own.concat().len() + 100);
+            own.extend(page(&answer.handoff().document, 0, share.max(ANSWER_BYTES))?);
+        }
+        match room.checked_sub(own.iter().map(|text| text.len() + 1).sum()) {
+            Some(left) => room = left,
+            None => return Ok((texts, count)),
+        }
+        texts.extend(own);
     }
+    Ok((texts, endings.len()))
+}
+
+pub(super) async fn agents(actor: &Actor) -> Texts {
+    let mut agents = actor.client()?.agents(None).await?;
+    agents.sort_by_key(|status| std::cmp::Reverse(status.last_seen_at.map(|at| at.seconds)));
+    let rest = format!("These were seen last, of {}. `xfer agents` lists them all.", agents.len());
+    let table = fit(views::agents(&agents, Some(actor.name)).plain()?, &rest);
+    Ok(vec![format!("You are {}.\n\n{table}", actor.name)])
 }
 
 /// An answer comes here without its envelope, so this says what that would.

@@ -1,8 +1,9 @@
 //! `xfer mcp`: xfer's tools for a model, over standard input and output.
 
 mod acking;
-mod caller;
+mod client;
 mod following;
+mod pages;
 mod params;
 mod protocol;
 mod reading;
@@ -14,21 +15,20 @@ mod tools;
 use std::{path::PathBuf, sync::Arc};
 
 use rmcp::{ServiceExt, transport::async_rw::AsyncRwTransport};
+use svc_base::Home;
+use xfer_checkout::Search;
+use xfer_proto::Name;
 
-use self::{acking::Acking, server::Server, tools::Tools};
-use crate::ops::{context::Context, here::Search};
+use self::{acking::Acking, client::ClientInfo, server::Server, tools::Tools};
 
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    /// The agent's working directory [default: where its runtime says that it works]
-    #[arg(long, value_name = "DIR")]
+/// Serves one client. `cwd` says where it works, whatever its runtime says.
+pub(crate) async fn serve(
+    home: Home,
+    given_name: Option<Name>,
     cwd: Option<PathBuf>,
-    #[command(flatten)]
     search: Search,
-}
-
-pub(crate) async fn run(context: Context, args: Args) -> anyhow::Result<()> {
-    let server = Arc::new(Server::new(context, args.cwd, args.search));
+) -> anyhow::Result<()> {
+    let server = Arc::new(Server::new(home, ClientInfo::new(given_name, cwd), search));
     let stdio = AsyncRwTransport::new_server(tokio::io::stdin(), tokio::io::stdout());
     let transport = Acking::new(stdio, Arc::clone(&server.acks));
     Tools(server).serve(transport).await?.waiting().await?;

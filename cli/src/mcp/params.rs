@@ -5,6 +5,12 @@ use std::path::PathBuf;
 use rmcp::schemars::{self, JsonSchema};
 use serde::Deserialize;
 
+/// The server's own directory means nothing to a model, so a relative path is refused.
+pub(super) fn absolute(cwd: Option<PathBuf>) -> anyhow::Result<Option<PathBuf>> {
+    anyhow::ensure!(cwd.iter().all(|cwd| cwd.is_absolute()), "`cwd` must be an absolute path");
+    Ok(cwd)
+}
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Send {

@@ -1,4 +1,4 @@
-//! The protocol's side of the server: its start, and finding the caller of each tool.
+//! The protocol's side of the server: its start, and finding out who makes each call.
 
 use std::sync::Arc;
 
@@ -14,10 +14,10 @@ use rmcp::{
 };
 
 use super::{
-    caller::Caller,
     roots,
     tools::{self, Tools},
 };
+use crate::ops::Actor;
 
 const INSTRUCTIONS: &str = "xfer hands markdown documents between coding agents. `agents` lists \
     who there is, and your own name. An envelope says which directory to edit. It comes from a \
@@ -25,16 +25,17 @@ const INSTRUCTIONS: &str = "xfer hands markdown documents between coding agents.
 
 impl Tools {
     /// None where the client must first be asked for its roots.
-    async fn caller(
+    async fn actor(
         &self,
         call: &CallToolRequestParams,
         request: &RequestContext<RoleServer>,
-    ) -> anyhow::Result<Option<Caller>> {
+    ) -> anyhow::Result<Option<Actor>> {
         let server = &self.0;
-        if let Some(caller) = server.callers.in_session(&server.context, &request.meta) {
-            return Ok(Some(caller));
+        server.acks.settled().await;
+        if let Some(actor) = server.client.session(&server.home, &request.meta).await? {
+            return Ok(Some(actor));
         }
-        let asks = server.callers.needs_roots()
+        let asks = server.client.needs_roots()
             && roots::are_offered(request.client_capabilities().as_ref());
         let roots = match &call.input_responses {
             _ if !asks => Vec::new(),
@@ -44,19 +45,19 @@ impl Tools {
             }
             None => roots::ask(&request.peer).await,
         };
-        let caller = server.callers.lone(&server.context, &roots)?;
-        server.register_once(&caller).await;
-        Ok(Some(caller))
+        let actor = server.client.without_hooks(&server.home, &roots)?;
+        server.register_once(&actor).await;
+        Ok(Some(actor))
     }
 
     /// So that mail can be sent to this agent before it has called a tool, or had a prompt.
     fn introduce(&self, roots: Vec<std::path::PathBuf>) {
         let server = Arc::clone(&self.0);
         tokio::spawn(async move {
-            if server.callers.in_session(&server.context, &Default::default()).is_none()
-                && let Ok(caller) = server.callers.lone(&server.context, &roots)
+            if let Ok(None) = server.client.session(&server.home, &Default::default()).await
+                && let Ok(actor) = server.client.without_hooks(&server.home, &roots)
             {
-                server.register_once(&caller).await;
+                server.register_once(&actor).await;
             }
         });
     }
@@ -75,7 +76,7 @@ impl ServerHandler for Tools {
         request: RequestContext<RoleServer>,
     ) -> Result<DiscoverResult, ErrorData> {
         let has_roots = roots::are_offered(request.client_capabilities().as_ref());
-        if !(has_roots && self.0.callers.needs_roots()) {
+        if !(has_roots && self.0.client.needs_roots()) {
             self.introduce(Vec::new());
         }
         let versions = self.supported_protocol_versions().into_owned();
@@ -84,7 +85,7 @@ impl ServerHandler for Tools {
 
     async fn on_initialized(&self, notification: NotificationContext<RoleServer>) {
         let client = notification.peer.peer_info();
-        let asks = self.0.callers.needs_roots()
+        let asks = self.0.client.needs_roots()
             && roots::are_offered(client.as_ref().map(|client| &client.capabilities));
         self.introduce(if asks { roots::ask(&notification.peer).await } else { Vec::new() });
     }
@@ -94,8 +95,8 @@ impl ServerHandler for Tools {
         call: CallToolRequestParams,
         mut request: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        match self.caller(&call, &request).await {
-            Ok(Some(caller)) => drop(request.extensions.insert(Arc::new(caller))),
+        match self.actor(&call, &request).await {
+            Ok(Some(actor)) => drop(request.extensions.insert(Arc::new(actor))),
             Ok(None) => return Ok(roots::question().into()),
             Err(error) => return Ok(tools::failure(&error).into()),
         }

@@ -14,14 +14,11 @@ use rmcp::{
     tool, tool_router,
 };
 
-use super::{
-    caller::Caller,
-    params,
-    server::{Server, Texts},
-};
+use super::{following, pages::Texts, params, reading, sending, server::Server};
+use crate::ops::Actor;
 
 type Request = RequestContext<RoleServer>;
-type By = Extension<Arc<Caller>>;
+type By = Extension<Arc<Actor>>;
 
 pub(super) struct Tools(pub(super) Arc<Server>);
 
@@ -58,13 +55,13 @@ impl Tools {
     /// Send another agent a task or a note. It is told to edit your checkout, unless you set own_checkout.
     #[tool(annotations(destructive_hint = false, open_world_hint = false))]
     async fn send(&self, by: By, Parameters(params): Parameters<params::Send>) -> CallToolResult {
-        result(self.0.send(&by.0, params).await)
+        result(sending::send(&by.0, params).await)
     }
 
     /// Answer a handoff that you received, or say that it failed. Send one reply to a task, and none to a notification.
     #[tool(annotations(destructive_hint = false, open_world_hint = false))]
     async fn reply(&self, by: By, Parameters(params): Parameters<params::Reply>) -> CallToolResult {
-        result(self.0.reply(&by.0, params).await)
+        result(sending::reply(&by.0, params).await)
     }
 
     /// As `send` or `reply`, with files from this machine, or with your checkout's unpushed and uncommitted changes.
@@ -74,7 +71,7 @@ impl Tools {
         by: By,
         Parameters(params): Parameters<params::SendFiles>,
     ) -> CallToolResult {
-        result(self.0.send_files(&by.0, params).await)
+        result(sending::send_files(&by.0, params).await)
     }
 
     /// Take your oldest waiting handoff: its envelope, then the first page of its document.
@@ -85,13 +82,14 @@ impl Tools {
         Parameters(params): Parameters<params::Receive>,
         request: Request,
     ) -> CallToolResult {
-        self.while_wanted(&request, self.0.receive(&by.0, request.id.clone(), params)).await
+        self.while_wanted(&request, reading::receive(&self.0, &by.0, request.id.clone(), params))
+            .await
     }
 
     /// Read a handoff's document, one page a call.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn read(&self, by: By, Parameters(params): Parameters<params::Read>) -> CallToolResult {
-        result(self.0.read(&by.0, params).await)
+        result(reading::read(&self.0, &by.0, params).await)
     }
 
     /// Save a handoff's attachments in xfer's own folder, and list their paths.
@@ -101,25 +99,25 @@ impl Tools {
         by: By,
         Parameters(params): Parameters<params::Id>,
     ) -> CallToolResult {
-        result(self.0.attachments(&by.0, params).await)
+        result(reading::attachments(&by.0, params).await)
     }
 
     /// Write out the changes that came with a handoff: as a new git worktree, or merged into your checkout.
     #[tool(annotations(destructive_hint = true, open_world_hint = false))]
     async fn apply(&self, by: By, Parameters(params): Parameters<params::Apply>) -> CallToolResult {
-        result(self.0.apply(&by.0, params).await)
+        result(reading::apply(&self.0, &by.0, params).await)
     }
 
     /// See how a handoff stands, and the replies to it.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
-    async fn status(&self, Parameters(params): Parameters<params::Id>) -> CallToolResult {
-        result(self.0.status(params).await)
+    async fn status(&self, by: By, Parameters(params): Parameters<params::Id>) -> CallToolResult {
+        result(following::status(&by.0, params).await)
     }
 
     /// List the tasks that you sent or received and that have no answer yet.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn tasks(&self, by: By, Parameters(params): Parameters<params::Tasks>) -> CallToolResult {
-        result(self.0.tasks(&by.0, params).await)
+        result(following::tasks(&by.0, params).await)
     }
 
     /// Wait for tasks that you sent to end, and take their answers.
@@ -130,18 +128,23 @@ impl Tools {
         Parameters(params): Parameters<params::Wait>,
         request: Request,
     ) -> CallToolResult {
-        self.while_wanted(&request, self.0.wait(&by.0, request.id.clone(), params)).await
+        self.while_wanted(&request, following::wait(&self.0, &by.0, request.id.clone(), params))
+            .await
     }
 
     /// Withdraw a handoff that you sent.
     #[tool(annotations(destructive_hint = true, idempotent_hint = true, open_world_hint = false))]
-    async fn cancel(&self, Parameters(params): Parameters<params::Cancel>) -> CallToolResult {
-        result(self.0.cancel(params).await)
+    async fn cancel(
+        &self,
+        by: By,
+        Parameters(params): Parameters<params::Cancel>,
+    ) -> CallToolResult {
+        result(sending::cancel(&by.0, params).await)
     }
 
     /// List the agents that you can send to, and your own name.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn agents(&self, by: By) -> CallToolResult {
-        result(self.0.agents(&by.0).await)
+        result(following::agents(&by.0).await)
     }
 }

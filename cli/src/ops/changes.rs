@@ -3,18 +3,17 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, bail};
+use svc_base::Home;
 use tokio::task::spawn_blocking;
 use xfer_changes::{Error, Incoming, Merged, Worktree};
+use xfer_checkout::{Search, Workdir};
 use xfer_client::Upload;
 use xfer_proto::{
     HandoffId, Kinship,
     v1::{Agent, Changes, Handoff, Workspace, handoff::Origin},
 };
 
-use crate::ops::{
-    context::Context,
-    here::{Here, Search},
-};
+use crate::hub;
 
 /// Packs the checkout that is `handoff`'s origin, and describes the pack in `handoff`. Returns the
 /// file to attach, and words for the sender about what is in it.
@@ -38,12 +37,12 @@ pub(crate) async fn pack(handoff: &mut Handoff) -> anyhow::Result<(Upload, Strin
 /// Makes a worktree in the state of the sender of `id`, from the checkout `here` or from another
 /// of the sender's repository.
 pub(crate) async fn make_worktree(
-    context: &Context,
+    home: &Home,
     id: HandoffId,
-    here: &Here,
+    here: &Workdir,
     search: &Search,
 ) -> anyhow::Result<Worktree> {
-    let received = Received::fetch(context, id).await?;
+    let received = Received::fetch(home, id).await?;
     let agent = here.agent(received.handoff.recipient.parse()?, search).await;
     let sender = received.sender();
     let roots = candidates(&agent, &sender);
@@ -76,9 +75,9 @@ fn candidates(agent: &Agent, sender: &Workspace) -> Vec<PathBuf> {
 }
 
 /// Merges the changes of `id` into the checkout around `here`.
-pub(crate) async fn merge(context: &Context, id: HandoffId, here: &Here) -> anyhow::Result<Merged> {
-    let root = checkout_root(&here.described())?;
-    let received = Received::fetch(context, id).await?;
+pub(crate) async fn merge(home: &Home, id: HandoffId, here: &Workdir) -> anyhow::Result<Merged> {
+    let root = checkout_root(&here.workspace())?;
+    let received = Received::fetch(home, id).await?;
     Ok(spawn_blocking(move || received.incoming().merge_into(&root)).await??)
 }
 
@@ -97,15 +96,15 @@ struct Received {
 
 impl Received {
     /// A copy of the pack in `$XFER_HOME/docs` serves, even after the hub has dropped it.
-    async fn fetch(context: &Context, id: HandoffId) -> anyhow::Result<Self> {
-        let client = context.client()?;
+    async fn fetch(home: &Home, id: HandoffId) -> anyhow::Result<Self> {
+        let client = hub::client(home)?;
         let mut handoff = client.status(id).await?.handoff.unwrap_or_default();
         let changes = handoff.changes.take().with_context(|| {
             format!("{id} came with no changes; its sender can send them with --with-changes")
         })?;
         changes.check(&handoff)?;
         handoff.attachments.retain(|file| file.name == changes.attachment);
-        let doc_dir = context.home.documents();
+        let doc_dir = home.documents();
         let pack = client.save_attachments(&handoff, &doc_dir.to_string_lossy()).await?.remove(0);
         Ok(Self { handoff, changes, pack })
     }

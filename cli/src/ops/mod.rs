@@ -1,22 +1,24 @@
-//! Follows tasks and their conversations, for the commands and the MCP server alike.
+//! What a command or a tool can do, each written once. Nothing here parses arguments or prints.
 
+mod actor;
 pub(crate) mod changes;
-pub(crate) mod context;
-mod conversation;
-pub(crate) mod here;
+pub(crate) mod finish;
+pub(crate) mod lookup;
+pub(crate) mod name;
 mod placement;
-mod wait;
+pub(crate) mod receive;
+pub(crate) mod send;
+pub(crate) mod setup;
+pub(crate) mod wait;
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-pub(crate) use self::{
-    conversation::{conversation, find},
-    placement::placement,
-    wait::{Ending, Progress, Wait},
-};
+pub(crate) use self::actor::{Actor, UNKNOWN_WORKDIR};
 
+/// A wait of no time still has to make its calls.
+pub(crate) const SHORTEST_TIMEOUT: Duration = Duration::from_secs(3);
 const FOR_EVER: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
 
 /// When a wait of this length ends. None: never.

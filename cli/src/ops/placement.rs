@@ -3,49 +3,46 @@
 use std::path::Path;
 
 use xfer_client::Client;
-use xfer_proto::{
-    HandoffId,
-    v1::{EditTarget, Handoff, Kind, Workspace},
-};
+use xfer_proto::v1::{EditTarget, Handoff, Kind, Workspace};
 
-/// A sentence about the task `sent`, which was accepted as `id`. `option` is how this sender asks
-/// a recipient to stay in its own checkout. A plain send from a lone checkout makes no call.
-pub(crate) async fn placement(
-    client: &Client,
-    id: HandoffId,
-    sent: &Handoff,
-    option: &str,
-) -> Option<String> {
-    let client = client.without_retries();
-    let origin = sent.workspace().filter(|_| sent.kind() != Kind::Notification)?;
-    let mut target = sent.edit_target();
-    if !sent.reply_to.is_empty() {
-        // The receiver has decided whether it answers, or passes work on.
-        let decided = client.status(id).await.ok()?.handoff?;
-        target = (decided.kind() == Kind::Task).then(|| decided.edit_target())?;
-    }
-    if sent.changes.is_some() {
-        let unless = match target {
-            EditTarget::Recipient => "",
-            _ => ", unless they are on this machine and can edit your checkout",
-        };
-        return Some(format!("They will be told to apply the changes first{unless}."));
-    }
-    if target == EditTarget::Recipient {
-        return Some("They will be told to edit their own checkout.".to_owned());
-    }
-    Some(match sibling(&client, sent, origin).await {
-        Some(theirs) => format!(
-            "They work in a sibling worktree, {theirs}, and will be told to edit yours, {}, unless \
+use super::send::Sent;
+
+impl Sent {
+    /// A sentence about where a task will be done. `option` is how this sender asks a recipient to
+    /// stay in its own checkout. A plain send from a lone checkout makes no call.
+    pub(crate) async fn placement(&self, client: &Client, option: &str) -> Option<String> {
+        let (id, sent) = (self.id, &self.handoff);
+        let client = client.without_retries();
+        let origin = sent.workspace().filter(|_| sent.kind() != Kind::Notification)?;
+        let mut target = sent.edit_target();
+        if !sent.reply_to.is_empty() {
+            // The receiver has decided whether it answers, or passes work on.
+            let decided = client.status(id).await.ok()?.handoff?;
+            target = (decided.kind() == Kind::Task).then(|| decided.edit_target())?;
+        }
+        if sent.changes.is_some() {
+            let unless = match target {
+                EditTarget::Recipient => "",
+                _ => ", unless they are on this machine and can edit your checkout",
+            };
+            return Some(format!("They will be told to apply the changes first{unless}."));
+        }
+        if target == EditTarget::Recipient {
+            return Some("They will be told to edit their own checkout.".to_owned());
+        }
+        Some(match sibling(&client, sent, origin).await {
+            Some(theirs) => format!(
+                "They work in a sibling worktree, {theirs}, and will be told to edit yours, {}, unless \
              they keep to their own. If they should, cancel this and send it again with {option}.",
-            origin.cwd
-        ),
-        None => format!(
-            "They will be told to edit {}, unless they are on another machine or keep to their \
+                origin.cwd
+            ),
+            None => format!(
+                "They will be told to edit {}, unless they are on another machine or keep to their \
              own checkout.",
-            origin.cwd
-        ),
-    })
+                origin.cwd
+            ),
+        })
+    }
 }
 
 /// A lead that gave each worker a worktree seldom means them all to edit its own.

@@ -2,19 +2,25 @@
 
 use std::collections::HashSet;
 
+use anyhow::ensure;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::time::Instant;
 use xfer_client::Client;
 use xfer_proto::{
-    HandoffId,
+    HandoffId, Name,
     v1::{Handoff, HandoffStatus, Outcome, State},
 };
+
+use super::Actor;
 
 /// Hides the round trips to a distant hub, and stays well within its memory for responses.
 const FETCHES_AT_ONCE: usize = 16;
 
 pub(crate) struct Wait {
     client: Client,
+    waiter: Name,
+    /// How many tasks may still be open when the wait is over.
+    may_stay_open: usize,
     open: Vec<HandoffId>,
     /// The last word on each of `open`.
     statuses: Vec<HandoffStatus>,
@@ -32,24 +38,37 @@ pub(crate) struct Progress {
 
 pub(crate) struct Ending {
     pub(crate) task: HandoffStatus,
-    /// With its document. Ack it once it has been shown to the task's sender.
+    /// With its document.
     pub(crate) answer: Option<HandoffStatus>,
+    /// The answer, if it is the waiter's own mail. Ack it once it has been shown.
+    pub(crate) to_ack: Option<HandoffId>,
 }
 
 impl Wait {
-    pub(crate) fn new(client: &Client, ids: &[HandoffId]) -> Self {
+    /// With `any`, the wait is over as soon as one task has ended.
+    pub(crate) fn new(
+        actor: &Actor,
+        client: &Client,
+        ids: &[HandoffId],
+        any: bool,
+    ) -> anyhow::Result<Self> {
+        actor.ensure_takes_mail(true)?;
+        ensure!(!ids.is_empty(), "`ids` must name a task");
         let mut seen = HashSet::new();
-        Self {
+        let open: Vec<_> = ids.iter().copied().filter(|id| seen.insert(*id)).collect();
+        Ok(Self {
             client: client.clone(),
-            open: ids.iter().copied().filter(|id| seen.insert(*id)).collect(),
+            waiter: actor.name,
+            may_stay_open: if any { open.len() - 1 } else { 0 },
+            open,
             statuses: Vec::new(),
             arrivals: 0,
             mentioned: HashSet::new(),
-        }
+        })
     }
 
     pub(crate) fn is_over(&self) -> bool {
-        self.open.is_empty()
+        self.open.len() <= self.may_stay_open
     }
 
     /// Returns when a task ends, when mail comes for the sender, or at `until`.
@@ -57,7 +76,7 @@ impl Wait {
         let found = self.client.wait_for_tasks(&self.open, self.arrivals, until).await?;
         let (open, ended): (Vec<_>, Vec<_>) =
             found.statuses.into_iter().partition(|status| status.outcome().is_open());
-        let endings = stream::iter(ended).map(|task| ending(&self.client, task));
+        let endings = stream::iter(ended).map(|task| ending(&self.client, self.waiter, task));
         let ended = endings.buffered(FETCHES_AT_ONCE).try_collect().await?;
         let mut progress = Progress { ended, hints: Vec::new() };
         self.open.retain(|id| open.iter().any(|status| status.handoff().id == **id));
@@ -86,17 +105,17 @@ impl Wait {
     }
 
     /// Names the tasks that have not ended, such as `t1 is still working (bob)`.
-    pub(crate) fn still_open(&self) -> String {
+    pub(crate) fn still_open(&self) -> Option<String> {
         let each = self.statuses.iter().map(|status| {
             let Handoff { id, recipient, .. } = status.handoff();
             format!("{id} is still {} ({recipient})", status.outcome().word())
         });
-        each.collect::<Vec<_>>().join(", ")
+        (!self.open.is_empty()).then(|| each.collect::<Vec<_>>().join(", "))
     }
 }
 
 /// Fetches the first answer that was not cancelled.
-async fn ending(client: &Client, task: HandoffStatus) -> anyhow::Result<Ending> {
+async fn ending(client: &Client, waiter: Name, task: HandoffStatus) -> anyhow::Result<Ending> {
     let Handoff { id, sender, .. } = task.handoff();
     let replies = client.replies(id.parse()?).await?;
     let first = replies.iter().rev().find(|reply| {
@@ -106,7 +125,10 @@ async fn ending(client: &Client, task: HandoffStatus) -> anyhow::Result<Ending> 
         Some(first) => Some(client.status_with_document(first.handoff().id.parse()?).await?),
         None => None,
     };
-    Ok(Ending { task, answer })
+    // To anyone else, such as a hub's owner, the answer is still someone's mail.
+    let own = first.filter(|_| *sender == *waiter);
+    let to_ack = own.map(|answer| answer.handoff().id.parse()).transpose()?;
+    Ok(Ending { task, answer, to_ack })
 }
 
 impl Ending {

@@ -25,7 +25,7 @@ pub(crate) struct Process {
 }
 
 impl Process {
-    pub(super) fn find(id: u32) -> Option<Self> {
+    pub(crate) fn find(id: u32) -> Option<Self> {
         Self::list(ProcessesToUpdate::Some(&[sysinfo::Pid::from_u32(id)])).pop()
     }
 
@@ -52,13 +52,13 @@ impl Process {
     }
 
     /// Nearest first.
-    pub(crate) fn ancestors() -> impl Iterator<Item = Self> {
+    pub(super) fn ancestors() -> impl Iterator<Item = Self> {
         iter::successors(Self::find(parent_id()), |process| Self::find(process.parent?))
     }
 
     /// The program that started this one, which may have used a shell to do so. In a container,
     /// there may be only shells, and then it is the first of them.
-    pub(super) fn caller() -> Option<Self> {
+    pub(super) fn starter() -> Option<Self> {
         let is_shell = |process: &Self| SHELLS.iter().any(|shell| process.runs(shell));
         Self::ancestors().find(|process| !is_shell(process)).or_else(|| Self::ancestors().last())
     }

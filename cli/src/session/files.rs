@@ -5,7 +5,7 @@ use std::{
     fs::{self, File},
     io,
     path::{Path, PathBuf},
-    time::Duration,
+    time::{Duration, UNIX_EPOCH},
 };
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -13,13 +13,36 @@ use sha2::{Digest, Sha256};
 use svc_base::{Home, home};
 use xfer_proto::Name;
 
-use crate::runtimes::process::Process;
+use crate::runtimes::{Process, SessionKey};
 
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(90 * 24 * 60 * 60);
 
 /// The name is short, because a socket's whole path may have only about 100 bytes.
 pub(super) fn path(home: &Home, key: &str, extension: &str) -> PathBuf {
     home.sessions().join(hex::encode(&Sha256::digest(key)[..6])).with_extension(extension)
+}
+
+pub(super) fn socket(home: &Home, key: &SessionKey) -> PathBuf {
+    let key = match key {
+        SessionKey::Id(id) => format!("id {id}"),
+        // Containers that share a home each number their own processes.
+        SessionKey::Process(id) => {
+            format!("process {id} {:?}", fs::read_link("/proc/self/ns/pid").ok())
+        }
+    };
+    path(home, &key, "sock")
+}
+
+/// Whether a keeper left `socket` behind for this session, and not for an earlier process that
+/// had the same id.
+pub(super) fn is_of_live_session(socket: &Path, key: &SessionKey) -> bool {
+    let Ok(made) = socket.metadata().and_then(|socket| socket.modified()) else { return false };
+    match *key {
+        SessionKey::Id(_) => true,
+        SessionKey::Process(id) => Process::find(id).is_some_and(|it| {
+            UNIX_EPOCH + Duration::from_secs(it.started.saturating_sub(1)) <= made
+        }),
+    }
 }
 
 /// Keeps other processes from changing the folder, until it is dropped.
@@ -29,11 +52,11 @@ pub(crate) fn lock(home: &Home) -> io::Result<File> {
     Ok(folder)
 }
 
-fn load<T: DeserializeOwned>(file: &Path) -> Option<T> {
+pub(super) fn load<T: DeserializeOwned>(file: &Path) -> Option<T> {
     serde_json::from_slice(&fs::read(file).ok()?).ok()
 }
 
-fn save(file: &Path, value: &impl Serialize) -> io::Result<()> {
+pub(super) fn save(file: &Path, value: &impl Serialize) -> io::Result<()> {
     home::write_private(file, &serde_json::to_vec(value)?)
 }
 
@@ -97,15 +120,6 @@ pub(crate) fn is_first_session(
     let file = path(home, &format!("{} {}", process.id, process.started), "first");
     home::write_private_once(&file, session_id.as_bytes())?;
     Ok(fs::read(file)? == session_id.as_bytes())
-}
-
-/// The name that `xfer name` gave the checkout whose default is `default`.
-pub(crate) fn chosen_name(home: &Home, default: Name) -> Option<Name> {
-    load::<String>(&path(home, &default, "name"))?.parse().ok()
-}
-
-pub(crate) fn choose_name(home: &Home, default: Name, name: Name) -> io::Result<()> {
-    save(&path(home, &default, "name"), &name.to_string())
 }
 
 /// A chosen name is kept for good, and a socket may be that of a live session.

@@ -1,32 +1,37 @@
-//! Finds the session of an agent runtime that a command or a tool call belongs to.
-//!
-//! Each live session has a keeper, a process that holds its name. All else asks the keeper.
+//! Sessions of agent runtimes: their hook, their keeper, and how other processes find that keeper.
 
+mod connection;
 pub(crate) mod files;
 pub(crate) mod hook;
-pub(crate) mod json_line;
 pub(crate) mod keeper;
-pub(crate) mod link;
+pub(crate) mod names;
+mod protocol;
 
-use std::path::PathBuf;
+use std::{
+    io::ErrorKind,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use svc_base::Home;
-use xfer_client::Inbox;
+use xfer_checkout::{Machine, Workdir};
 use xfer_proto::{HandoffId, Name};
 
-use self::{
-    files::SavedSession,
-    link::{Link, Profile, Request},
-};
-use crate::{
-    ops::here::Here,
-    runtimes::{Anchor, NOT_FOR_SUBAGENTS, Runtime, codex},
-};
+pub(crate) use self::connection::Connection;
+use self::protocol::{ANSWER_TIMEOUT, Profile, Request};
+use crate::runtimes::SessionKey;
 
 pub(crate) const NOT_FOR_ONE_SHOTS: &str = "A one-shot run has no mailbox, unless --as or \
     XFER_NAME gives it a name that nobody holds. It can still wait for the answers to its tasks.";
 
+/// The directory `dir`, on the machine that `home` identifies.
+pub(crate) fn workdir(home: &Home, dir: &Path) -> anyhow::Result<Workdir> {
+    Workdir::open(dir, Machine::identify(home.machine_seed().ok()))
+        .with_context(|| format!("cannot use {} as `cwd`", dir.display()))
+}
+
+/// A live session, as its keeper describes it.
 pub(crate) struct Session {
     socket: PathBuf,
     pub(crate) name: Name,
@@ -34,55 +39,43 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    /// The first of `anchors` that has a keeper.
-    pub(crate) fn find(home: &Home, anchors: impl IntoIterator<Item = Anchor>) -> Option<Self> {
-        anchors.into_iter().find_map(|anchor| {
-            let socket = link::socket(home, &anchor);
-            let profile: Profile = Link::connect(&socket).ok()?.ask(&Request::Profile).ok()?;
-            Some(Self { socket, name: profile.name.parse().ok()?, profile })
-        })
+    /// The first of `keys` that is a session's. Fails if its keeper has died or does not answer.
+    pub(crate) async fn find(
+        home: &Home,
+        keys: &[SessionKey],
+        is_subagent: bool,
+    ) -> anyhow::Result<Option<Self>> {
+        for key in keys {
+            let socket = files::socket(home, key);
+            match Connection::open(&socket).await {
+                Ok(keeper) => return Self::ask(keeper, socket, is_subagent).await.map(Some),
+                // A sandbox may refuse every socket, whether or not it is there.
+                Err(error) if error.kind() == ErrorKind::PermissionDenied => {}
+                Err(_) => ensure!(
+                    !files::is_of_live_session(&socket, key),
+                    "this session's keeper has stopped, so its name is not known; try again, \
+                     since the session's next hook starts another"
+                ),
+            }
+        }
+        Ok(None)
     }
 
-    /// The session whose shell runs this process. One runtime may have started another, which then
-    /// inherits its variables, so the youngest wins.
-    pub(crate) fn of_shell(home: &Home) -> Option<Self> {
-        let found = Runtime::all().filter_map(|runtime| {
-            let session = Self::find(home, runtime.dialect().anchors_in_shell())?;
-            let is_subagent = runtime == Runtime::Codex && codex::events::is_subagents_shell();
-            Some(session.for_subagent(is_subagent))
-        });
-        found.max_by_key(|session| session.profile.started)
+    pub(crate) async fn refresh(self) -> anyhow::Result<Self> {
+        Self::ask(Connection::open(&self.socket).await?, self.socket, self.profile.is_subagent)
+            .await
     }
 
-    /// The last name of this shell's session, for when a sandbox keeps its keeper out of reach.
-    pub(crate) fn remembered_name(home: &Home, given: Option<Name>) -> Option<Name> {
-        Runtime::all().flat_map(|runtime| runtime.dialect().anchors_in_shell()).find_map(|anchor| {
-            let Anchor::Id(id) = anchor else { return None };
-            SavedSession::load(home, &id)?.name_under(given)
-        })
-    }
-
-    #[must_use]
-    pub(crate) fn for_subagent(mut self, is_subagent: bool) -> Self {
-        self.profile.is_subagent |= is_subagent;
-        self
-    }
-
-    /// A one-shot may still take the answers to its own tasks.
-    pub(crate) fn ensure_takes_mail(&self, only_answers: bool) -> anyhow::Result<()> {
-        ensure!(!self.profile.is_subagent, NOT_FOR_SUBAGENTS);
-        ensure!(self.profile.takes_mail || only_answers, NOT_FOR_ONE_SHOTS);
-        Ok(())
-    }
-
-    /// Its keeper holds the name, so the hub lets `inbox` poll only as that same consumer.
-    pub(crate) fn adopt(&self, inbox: Inbox) -> Inbox {
-        inbox.with_instance(&self.profile.instance_id)
-    }
-
-    /// What its envelopes call its own checkout, unless that is gone.
-    pub(crate) fn own_place(&self, home: &Home) -> Option<Here> {
-        Here::at(home, Some(&self.profile.own_dir)).ok()
+    async fn ask(
+        mut keeper: Connection,
+        socket: PathBuf,
+        is_subagent: bool,
+    ) -> anyhow::Result<Self> {
+        let asked = keeper.ask(&Request::Profile, ANSWER_TIMEOUT).await;
+        let mut profile: Profile =
+            asked.context("this session's keeper does not answer, so its name is not known")?;
+        profile.is_subagent |= is_subagent;
+        Ok(Self { socket, name: profile.name.parse()?, profile })
     }
 
     /// Whether a process that was given this name acts as the session. The name that the session
@@ -94,25 +87,28 @@ impl Session {
     }
 
     /// Leaves the acks of `ids` to the keeper, which waits for proof that the model had them.
-    pub(crate) fn note_shown(&self, ids: &[HandoffId], edit_dir: Option<PathBuf>) {
-        self.tell(&Request::Shown { ids: ids.iter().map(ToString::to_string).collect(), edit_dir });
+    pub(crate) async fn note_shown(&self, ids: &[HandoffId], edit_dir: Option<PathBuf>) {
+        let ids = ids.iter().map(ToString::to_string).collect();
+        self.tell(&Request::Shown { ids, edit_dir }).await;
     }
 
     /// Reading, answering or passing on a handoff proves that the model had its envelope.
-    pub(crate) fn note_used(&self, id: HandoffId) {
-        self.tell(&Request::Used(id.to_string()));
+    pub(crate) async fn note_used(&self, id: HandoffId) {
+        self.tell(&Request::Used(id.to_string())).await;
     }
 
     /// If the keeper misses this, the mail comes again.
-    fn tell(&self, request: &Request) {
-        drop(Link::connect(&self.socket).and_then(|mut link| link.tell(request)));
+    async fn tell(&self, request: &Request) {
+        if let Ok(mut keeper) = Connection::open(&self.socket).await {
+            drop(keeper.send(request).await);
+        }
     }
 
-    pub(crate) fn rename(&self, name: Name) -> anyhow::Result<()> {
-        let mut link = Link::connect(&self.socket)?;
+    pub(crate) async fn rename(&self, name: Name) -> anyhow::Result<()> {
+        let (mut keeper, request) =
+            (Connection::open(&self.socket).await?, Request::Rename(name.to_string()));
         // The keeper's own calls to the hub have time limits.
-        link.set_patience(None)?;
-        let renamed: Result<(), String> = link.ask(&Request::Rename(name.to_string()))?;
+        let renamed: Result<(), String> = keeper.ask(&request, Duration::MAX).await?;
         renamed.map_err(anyhow::Error::msg)
     }
 }

@@ -94,6 +94,10 @@ pub(crate) fn more_history(mut table: Table, statuses: &[HandoffStatus]) -> Tabl
     table
 }
 
+pub(crate) fn no_tasks(me: Name, all: bool) -> String {
+    format!("{me} has no {}tasks.", if all { "" } else { "open " })
+}
+
 /// The tasks that `me` sent or received.
 pub(crate) fn tasks(statuses: &[HandoffStatus], me: Name) -> Table {
     let mut table = Table::headed(["ID", "OUTCOME", "WHO", "SENT", "SUMMARY"]);

@@ -1,4 +1,4 @@
-//! Describes a working directory and the git checkout around it, from file reads alone.
+//! Describes a working directory and the git checkout around it.
 //!
 //! A fact that cannot be read is left out. It is never guessed, and never an error.
 
@@ -12,11 +12,15 @@ mod machine;
 mod remote;
 mod sources;
 mod ssh;
+#[cfg(feature = "workdir")]
+mod workdir;
 
 use std::path::{Path, PathBuf};
 
 use xfer_proto::{limits, path, text, v1::Workspace};
 
+#[cfg(feature = "workdir")]
+pub use self::workdir::{Search, Workdir};
 pub use self::{
     applied::{Applied, applied},
     machine::Machine,

@@ -125,26 +125,6 @@ async fn a_tool_takes_mail_for_its_session_but_not_for_a_subagent() {
 }
 
 #[tokio::test]
-async fn with_the_settings_of_0_1_0_codex_gets_mail_and_holds_its_name_only_during_a_turn() {
-    let stack = Stack::start().await;
-    let api = stack.api();
-    api.register("bob").await;
-    for id in ["t1", "t2"] {
-        let mut bob = Session::new(&stack, "codex", id, stack.home()).with("XFER_NAME", "bob");
-        bob.runtime = None;
-        bob.start().await;
-        bob.prompt();
-        api.send(task(id, "bob")).await.unwrap();
-        let output: Value = serde_json::from_str(&bob.fire("Stop")).unwrap();
-        assert_eq!(output["decision"], "block");
-        assert_has(output["reason"].as_str().unwrap(), &format!("Task {id}"));
-        assert_eq!(bob.fire("Stop"), "");
-        until_state(&stack, id, State::Acked).await;
-        until("it is offline", async || !api.agent("bob").await.unwrap().online).await;
-    }
-}
-
-#[tokio::test]
 async fn a_hook_that_finds_no_mail_writes_nothing() {
     let stack = Stack::start().await;
     let mut bob = Session::bob(&stack).await;

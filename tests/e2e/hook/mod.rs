@@ -18,8 +18,7 @@ use xfer_tests::{Mcp, Process, Run, Stack, until};
 /// Plays one session of a runtime. It ends when it is dropped.
 struct Session<'a> {
     stack: &'a Stack,
-    /// None for the settings of xfer 0.1.0.
-    runtime: Option<&'static str>,
+    runtime: &'static str,
     id: String,
     cwd: PathBuf,
     env: Vec<(&'static str, String)>,
@@ -36,7 +35,7 @@ impl<'a> Session<'a> {
             _ => vec![("CODEX_SESSION_ID", id.to_owned())],
         };
         let (id, cwd) = (id.to_owned(), cwd.as_ref().to_owned());
-        Self { stack, runtime: Some(runtime), id, cwd, env, turn: 0, process }
+        Self { stack, runtime, id, cwd, env, turn: 0, process }
     }
 
     /// A Claude Code named `bob`, once it is online.
@@ -63,9 +62,7 @@ impl<'a> Session<'a> {
     }
 
     fn hook(&self) -> Command {
-        let mut hook = self.xfer(&["hook"]);
-        hook.args(self.runtime.iter().flat_map(|runtime| ["--runtime", runtime]));
-        hook
+        self.xfer(&["hook", "--runtime", self.runtime])
     }
 
     fn input(&self, event: &str) -> Value {
@@ -76,9 +73,12 @@ impl<'a> Session<'a> {
         })
     }
 
-    /// All that the hook prints.
+    /// All that the hook prints. It exits 0 even when it fails, so only its silence tells.
+    #[track_caller]
     fn fire(&self, event: &str) -> String {
-        self.hook().run_with(self.input(event).to_string()).ok()
+        let finished = self.hook().run_with(self.input(event).to_string());
+        assert_eq!(finished.stderr, "");
+        finished.ok()
     }
 
     /// Returns its name.
@@ -118,7 +118,7 @@ impl<'a> Session<'a> {
 impl Drop for Session<'_> {
     fn drop(&mut self) {
         self.process.kill();
-        if self.runtime != Some("claude") && self.cwd.exists() {
+        if self.runtime != "claude" && self.cwd.exists() {
             drop(self.hook().run_with(self.input("SessionEnd").to_string()));
         }
     }

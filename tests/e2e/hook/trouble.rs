@@ -17,7 +17,13 @@ fn with_no_hub_it_says_so_once_and_never_blocks() {
     let events = ["SessionStart", "UserPromptSubmit", "PostToolUse", "Stop", "SessionEnd"];
     let printed = events.map(|event| hook(&["hook", "--runtime", "codex"], event).ok()).concat();
     assert_eq!(printed.matches("start it with `xfer up`").count(), 1, "{printed}");
-    assert_eq!(program("xfer", home.path()).arg("hook").run_with("not JSON").ok(), "");
+    let mut codex = program("xfer", home.path());
+    assert_has(
+        &codex.args(["hook", "--runtime", "codex"]).run_with("not JSON").fails(0),
+        "not an event",
+    );
+    let outdated = hook(&["hook"], "Stop").json();
+    assert_has(outdated["systemMessage"].as_str().unwrap(), "run `xfer setup`");
     assert_has(&hook(&["--as", "bob", "hook", "--mistyped"], "Stop").fails(1), "--mistyped");
 }
 
@@ -142,7 +148,8 @@ async fn a_script_that_is_a_containers_first_process_gets_its_mail() {
     stack.api().send(task("t1", "bob")).await.unwrap();
     let event = r#"{"hook_event_name":"UserPromptSubmit","session_id":"one"}"#;
     // What a slow start makes late is shown at the next event.
-    let script = format!("for _ in $(seq 50); do echo '{event}' | xfer hook --as bob; done");
+    let script =
+        format!("for _ in $(seq 50); do echo '{event}' | xfer hook --runtime codex --as bob; done");
     let mut container = program("unshare", stack.home());
     container.args(["--map-root-user", "--pid", "--fork", "--mount-proc", "sh", "-c", &script]);
     assert_has(&container.run().ok(), "Task t1");

@@ -1,4 +1,108 @@
-//! Claude Code.
+//! Claude Code's hook events, and what it says of itself.
 
-pub(crate) mod events;
-pub(crate) mod settings;
+mod settings;
+
+use std::{env, fs, path::PathBuf, time::Duration};
+
+use serde_json::{Value, json};
+
+use super::{
+    Event, Input, Kind, Plan, Process, Request, Runtime, SessionKey, Waking, runtime,
+    settings::folder_in,
+};
+
+/// A turn that is woken before any prompt has not been told the names of the tools.
+const TOOLS: &str = "xfer's tools are `mcp__xfer__read`, `mcp__xfer__reply` and so on. If they \
+    are not loaded, load them with ToolSearch.";
+
+pub(super) struct Claude;
+
+impl Runtime for Claude {
+    fn name(&self) -> &'static str {
+        "claude"
+    }
+
+    fn folder(&self) -> anyhow::Result<PathBuf> {
+        settings::folder()
+    }
+
+    fn plan(&self, request: &Request) -> anyhow::Result<Plan> {
+        settings::plan(request)
+    }
+
+    fn event(&self, input: &Input) -> Option<Event> {
+        let is_notification =
+            input.prompt.as_ref().is_some_and(|text| text.starts_with("<task-notification>"));
+        let kind = match &*input.hook_event_name {
+            "PreToolUse" => Kind::BeforeTool,
+            _ if input.agent_id.is_some() => return None,
+            "SessionStart" => input.start(),
+            "UserPromptSubmit" if is_notification => Kind::Woken,
+            "UserPromptSubmit" => Kind::Prompt,
+            "PostToolBatch" => Kind::AfterTools,
+            "Stop" => Kind::Stop,
+            "StopFailure" => Kind::Halt,
+            _ => return None,
+        };
+        let is_proof = matches!(kind, Kind::AfterTools | Kind::Stop);
+        Some(Event { kind, turn: input.prompt_id.clone(), is_proof })
+    }
+
+    fn is_one_shot(&self, _input: &Input, runtime: &Process) -> bool {
+        env::var("CLAUDE_CODE_SESSION_ATTENDED").is_ok_and(|attended| attended == "0")
+            || runtime.has_option(&["-p", "--print"])
+    }
+
+    /// A sandboxed shell numbers processes in its own way, and then only the id is of use.
+    fn keys_in_shell(&self) -> Vec<SessionKey> {
+        let id = env::var("CLAUDE_CODE_SESSION_ID").ok().map(SessionKey::Id);
+        process_id().map(SessionKey::Process).into_iter().chain(id).collect()
+    }
+
+    fn start_dir(&self) -> Option<PathBuf> {
+        folder_in("CLAUDE_PROJECT_DIR")
+    }
+
+    fn waking(&self) -> Waking {
+        Waking::Waiter
+    }
+
+    /// Esc, a denied tool and a blocked prompt fire no event, but they do show in a status file.
+    /// That file is not documented. Without it, mail waits for the next prompt.
+    fn has_gone_idle(&self, process: u32, _quiet: Duration) -> bool {
+        status(process).is_some_and(|status| status != "busy" && status != "waiting")
+    }
+
+    fn process(&self) -> Option<Process> {
+        process_id().and_then(Process::find).or_else(Process::starter)
+    }
+
+    /// The MCP server cannot tell a subagent's call from its parent's.
+    fn refusal(&self, input: &Input) -> Option<Value> {
+        let takes_mail =
+            matches!(input.tool_name.as_deref(), Some("mcp__xfer__receive" | "mcp__xfer__wait"));
+        (input.hook_event_name == "PreToolUse" && input.agent_id.is_some() && takes_mail).then(
+            || {
+                json!({ "hookSpecificOutput": {
+                "hookEventName": "PreToolUse",
+                "permissionDecision": "deny",
+                "permissionDecisionReason": runtime::NOT_FOR_SUBAGENTS,
+            } })
+            },
+        )
+    }
+
+    /// Context keeps the agent going at a stop too, and is not labelled as an error.
+    fn show(&self, input: &Input, text: &str, _is_stop: bool) -> Value {
+        runtime::context(input, &format!("{text}\n\n{TOOLS}"))
+    }
+}
+
+fn process_id() -> Option<u32> {
+    env::var("CLAUDE_PID").ok()?.parse().ok()
+}
+
+fn status(process: u32) -> Option<String> {
+    let file = fs::read(settings::folder().ok()?.join(format!("sessions/{process}.json"))).ok()?;
+    Some(serde_json::from_slice::<Value>(&file).ok()?["status"].as_str()?.to_owned())
+}

@@ -18,11 +18,11 @@ const FOLDER_VARIABLE: &str = "CLAUDE_CONFIG_DIR";
 /// The waiter is killed at its limit. This is about the longest that JavaScript's timers allow.
 const WAKE_SECONDS: u32 = 2_000_000;
 
-pub(crate) fn folder() -> anyhow::Result<PathBuf> {
+pub(super) fn folder() -> anyhow::Result<PathBuf> {
     folder_in(FOLDER_VARIABLE).map_or_else(|| Ok(user_home()?.join(".claude")), Ok)
 }
 
-pub(crate) fn plan(request: &Request) -> anyhow::Result<Plan> {
+pub(super) fn plan(request: &Request) -> anyhow::Result<Plan> {
     let mut plan = Plan::default();
     let settings = Json::edit(folder()?.join("settings.json"), |settings| {
         hooks::edit(settings, request, "claude", &wanted_hooks())?;

@@ -1,4 +1,119 @@
-//! Codex.
+//! Codex's hook events, and what it says of itself.
+//!
+//! One daemon runs all of a user's sessions, so a hook's parent and environment tell nothing.
 
-pub(crate) mod events;
-pub(crate) mod settings;
+mod settings;
+
+use std::{
+    env,
+    fs::File,
+    io::{BufRead, BufReader},
+    path::Path,
+    path::PathBuf,
+    process::Command,
+};
+
+use serde_json::{Map, Value};
+
+use super::{Event, Input, Kind, Plan, Process, Request, Runtime, SessionKey, WAKE_UP, Waking};
+
+/// The subcommands that run beside Codex's terminal interface.
+const NO_TERMINAL: [&str; 6] = ["app-server", "exec", "e", "queue", "mcp-server", "sandbox"];
+
+pub(super) struct Codex;
+
+impl Runtime for Codex {
+    fn name(&self) -> &'static str {
+        "codex"
+    }
+
+    fn folder(&self) -> anyhow::Result<PathBuf> {
+        settings::folder()
+    }
+
+    fn plan(&self, request: &Request) -> anyhow::Result<Plan> {
+        settings::plan(request)
+    }
+
+    fn event(&self, input: &Input) -> Option<Event> {
+        let kind = match &*input.hook_event_name {
+            _ if input.agent_id.is_some() => return None,
+            "SessionStart" => input.start(),
+            "UserPromptSubmit" if input.is_wake_up() => Kind::Woken,
+            "UserPromptSubmit" => Kind::Prompt,
+            "PostToolUse" => Kind::AfterTools,
+            "Stop" => Kind::Stop,
+            "Interrupt" => Kind::Pause,
+            "SessionEnd" => Kind::End,
+            _ => return None,
+        };
+        // Tools run side by side, so one's end does not show that the model was called again.
+        Some(Event { kind, turn: input.turn_id.clone(), is_proof: kind == Kind::Stop })
+    }
+
+    fn is_one_shot(&self, input: &Input, runtime: &Process) -> bool {
+        match transcript_head(input) {
+            Some(head) => head["source"] == "exec",
+            None => runtime.has_option(&["exec", "e"]),
+        }
+    }
+
+    fn keys_in_shell(&self) -> Vec<SessionKey> {
+        env::var("CODEX_SESSION_ID").ok().map(SessionKey::Id).into_iter().collect()
+    }
+
+    fn waking(&self) -> Waking {
+        Waking::Queue(|session| {
+            let mut codex = Command::new("codex");
+            codex.args(["queue", &format!("--thread={session}"), "--message", WAKE_UP]);
+            // No repository's settings apply there.
+            codex.current_dir("/");
+            codex
+        })
+    }
+
+    fn is_subagents_shell(&self) -> bool {
+        env::var("CODEX_THREAD_ID")
+            .is_ok_and(|thread| env::var("CODEX_SESSION_ID").is_ok_and(|session| session != thread))
+    }
+
+    fn session_of_call(&self, meta: &Map<String, Value>) -> Option<(SessionKey, bool)> {
+        let session = meta.get("sessionId")?.as_str()?;
+        let is_subagent = meta.get("threadId").is_some_and(|thread| thread != session);
+        Some((SessionKey::Id(session.to_owned()), is_subagent))
+    }
+
+    fn key(&self, input: &Input, runtime: &Process) -> SessionKey {
+        input.session_id.clone().map_or(SessionKey::Process(runtime.id), SessionKey::Id)
+    }
+
+    /// The daemon keeps a session for a minute after its terminal has closed, and a wake-up would
+    /// run it there unseen. Nothing links the two, so this takes the likeliest terminal. If that is
+    /// the wrong one and closes, the session is offline until its next prompt.
+    fn session_process(&self, runtime: &Process, dir: &Path) -> Option<u32> {
+        if !runtime.has_option(&["--managed-daemon"]) {
+            return Some(runtime.id);
+        }
+        let programs = Process::running("codex").into_iter();
+        let terminals = programs.filter(|codex| !codex.has_option(&NO_TERMINAL));
+        let likeliest = terminals
+            .max_by_key(|codex| (codex.cwd.as_deref() == Some(dir), codex.started, codex.id));
+        likeliest.map(|codex| codex.id)
+    }
+
+    fn shares_environment(&self) -> bool {
+        true
+    }
+
+    /// `/cd` makes a new session.
+    fn forked_from(&self, input: &Input) -> Option<String> {
+        Some(transcript_head(input)?["forked_from_id"].as_str()?.to_owned())
+    }
+}
+
+/// The first line describes the session. It is not documented.
+fn transcript_head(input: &Input) -> Option<Value> {
+    let transcript = BufReader::new(File::open(input.transcript_path.as_ref()?).ok()?);
+    let mut head: Value = serde_json::from_str(&transcript.lines().next()?.ok()?).ok()?;
+    head.get_mut("payload").map(Value::take)
+}

@@ -32,11 +32,11 @@ const VARIABLES: [&str; 9] = [
     "XFER_CA_FILE",
 ];
 
-pub(crate) fn folder() -> anyhow::Result<PathBuf> {
+pub(super) fn folder() -> anyhow::Result<PathBuf> {
     folder_in("CODEX_HOME").map_or_else(|| Ok(user_home()?.join(".codex")), Ok)
 }
 
-pub(crate) fn plan(request: &Request) -> anyhow::Result<Plan> {
+pub(super) fn plan(request: &Request) -> anyhow::Result<Plan> {
     let (mut plan, folder) = (Plan::default(), folder()?);
     let hooks = Json::edit(folder.join("hooks.json"), |settings| {
         hooks::edit(settings, request, "codex", &wanted_hooks())

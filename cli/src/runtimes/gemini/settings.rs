@@ -14,11 +14,11 @@ use crate::runtimes::{
     },
 };
 
-pub(crate) fn folder() -> anyhow::Result<PathBuf> {
+pub(super) fn folder() -> anyhow::Result<PathBuf> {
     Ok(folder_in("GEMINI_CLI_HOME").map_or_else(user_home, Ok)?.join(".gemini"))
 }
 
-pub(crate) fn plan(request: &Request) -> anyhow::Result<Plan> {
+pub(super) fn plan(request: &Request) -> anyhow::Result<Plan> {
     let (mut plan, folder) = (Plan::default(), folder()?);
     let settings = Json::edit(folder.join("settings.json"), |settings| {
         settings.mcp_server(request)?;

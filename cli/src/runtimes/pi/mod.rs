@@ -1,4 +1,56 @@
-//! pi, whose hooks and MCP server come from the extension in this crate's `pi` folder.
+//! pi, whose events and MCP server come from the extension in this crate's `pi` folder.
 
-pub(crate) mod events;
-pub(crate) mod settings;
+mod settings;
+
+use std::{env, path::PathBuf};
+
+use serde_json::{Value, json};
+
+use super::{Event, Input, Kind, Plan, Process, Request, Runtime, SessionKey, Waking};
+
+pub(super) struct Pi;
+
+impl Runtime for Pi {
+    fn name(&self) -> &'static str {
+        "pi"
+    }
+
+    fn folder(&self) -> anyhow::Result<PathBuf> {
+        settings::folder()
+    }
+
+    fn plan(&self, request: &Request) -> anyhow::Result<Plan> {
+        settings::plan(request)
+    }
+
+    fn event(&self, input: &Input) -> Option<Event> {
+        let kind = match &*input.hook_event_name {
+            "start" => Kind::Start,
+            "compacted" => Kind::Compacted,
+            "prompt" => Kind::Prompt,
+            "woken" => Kind::Woken,
+            "after_tools" => Kind::AfterTools,
+            "stop" => Kind::Stop,
+            // After a stop this changes nothing. After Esc or an error it is the only event.
+            "settled" => Kind::Halt,
+            _ => return None,
+        };
+        Some(Event { kind, turn: None, is_proof: matches!(kind, Kind::AfterTools | Kind::Stop) })
+    }
+
+    fn is_one_shot(&self, input: &Input, _runtime: &Process) -> bool {
+        input.source.as_deref() == Some("one-shot")
+    }
+
+    fn keys_in_shell(&self) -> Vec<SessionKey> {
+        env::var_os("PI_SESSION_ID").map(|_| SessionKey::of_ancestors()).unwrap_or_default()
+    }
+
+    fn waking(&self) -> Waking {
+        Waking::Waiter
+    }
+
+    fn show(&self, _input: &Input, text: &str, _is_stop: bool) -> Value {
+        json!({ "forModel": text })
+    }
+}

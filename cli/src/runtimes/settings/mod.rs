@@ -32,6 +32,8 @@ pub(crate) struct Plan {
     pub(crate) changes: Vec<Change>,
     /// Those of the request's folders that the user had not allowed already.
     pub(crate) added_dirs: Vec<String>,
+    /// The folder that holds all the changes, if that is xfer's own.
+    pub(crate) own_folder: Option<PathBuf>,
     /// What only the user may do, without which no mail comes.
     pub(crate) left_to_do: Option<&'static str>,
 }

@@ -2,19 +2,14 @@
 
 use std::{io, path::Path, sync::Arc};
 
+use xfer_checkout::Workdir;
 use xfer_proto::Name;
 
-use super::naming::NameWish;
-use crate::{
-    ops::{
-        context::{Context, handler_parent},
-        here::Here,
-    },
-    session::files::SavedSession,
-};
+use super::{Settings, naming::NameWish};
+use crate::session::{files::SavedSession, names};
 
 pub(super) struct Identity {
-    context: Arc<Context>,
+    context: Arc<Settings>,
     given: Option<Name>,
     /// The name that it was given, or its checkout's.
     first: Name,
@@ -26,12 +21,12 @@ pub(super) struct Identity {
 
 impl Identity {
     pub(super) fn new(
-        context: Arc<Context>,
+        context: Arc<Settings>,
         given: Option<Name>,
-        here: &Here,
+        here: &Workdir,
         session_id: Option<String>,
     ) -> anyhow::Result<Self> {
-        let first = given.map_or_else(|| context.checkout_name(here), Ok)?;
+        let first = given.map_or_else(|| names::of_checkout(&context.home, here), Ok)?;
         Ok(Self { context, given, first, name: first, is_held: false, session_id })
     }
 
@@ -43,7 +38,7 @@ impl Identity {
     /// A one-shot without a name of its own leaves the hub alone. So does a run inside a handler,
     /// whose name is its listener's.
     pub(super) fn wants_a_name(&self, is_one_shot: bool) -> bool {
-        self.given.map_or(!is_one_shot, |name| handler_parent(name).is_none())
+        self.given.map_or(!is_one_shot, |name| names::handled_by(name).is_none())
     }
 
     /// The name that the conversation `id` had before.

@@ -15,15 +15,13 @@ use xfer_proto::{
 };
 
 use super::{
+    Settings,
     naming::{self, Applicant, HeldName, NameWish},
     words,
 };
 use crate::{
-    ops::{
-        context::Context,
-        here::{Here, Search},
-    },
-    session::{NOT_FOR_ONE_SHOTS, files::Siblings},
+    hub,
+    session::{self, NOT_FOR_ONE_SHOTS, files::Siblings},
 };
 
 /// With what may be added, these stay below the 10,000 characters that runtimes show.
@@ -72,8 +70,7 @@ pub(super) enum Report {
 }
 
 pub(super) struct MailWorker {
-    context: Arc<Context>,
-    search: Search,
+    context: Arc<Settings>,
     instance_id: String,
     reports: mpsc::UnboundedSender<Report>,
     own_dir: PathBuf,
@@ -87,8 +84,7 @@ pub(super) struct MailWorker {
 
 impl MailWorker {
     pub(super) fn new(
-        context: Arc<Context>,
-        search: Search,
+        context: Arc<Settings>,
         instance_id: String,
         own_dir: PathBuf,
         reports: mpsc::UnboundedSender<Report>,
@@ -97,7 +93,6 @@ impl MailWorker {
         let activity = Activity::IdleUntilPrompted;
         Self {
             context,
-            search,
             instance_id,
             reports,
             own_dir,
@@ -201,7 +196,7 @@ impl MailWorker {
     }
 
     fn client(&self) -> anyhow::Result<Client> {
-        Ok(self.context.client()?.without_retries().with_timeout(CALL_TIMEOUT))
+        Ok(hub::client(&self.context.home)?.without_retries().with_timeout(CALL_TIMEOUT))
     }
 
     fn applicant(&self) -> anyhow::Result<Applicant<'_>> {
@@ -217,9 +212,9 @@ impl MailWorker {
     /// A directory that has gone keeps its last description.
     async fn describe(&mut self) {
         if let (Some(wish), Ok(here)) =
-            (self.wish, Here::at(&self.context.home, Some(&self.own_dir)))
+            (self.wish, session::workdir(&self.context.home, &self.own_dir))
         {
-            self.agent = here.agent(wish.first, &self.search).await;
+            self.agent = here.agent(wish.first, &self.context.search).await;
             self.declare();
         }
     }

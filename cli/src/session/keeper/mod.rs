@@ -5,7 +5,6 @@
 //! starts it, and it ends with the runtime. If it is killed, the next hook starts another, and the
 //! mail that it had not acked comes again.
 
-mod caller;
 mod identity;
 mod mail_handle;
 mod mail_worker;
@@ -36,67 +35,77 @@ use tokio::{
     time::{MissedTickBehavior, interval},
 };
 
-pub(crate) use self::seed::{Seed, Settings};
-use self::{caller::Caller, state::Keeper};
-use crate::{
-    ops::context::Context,
-    runtimes::process,
-    session::{files, link::Link},
-};
+pub(crate) use self::seed::{SessionInfo, Settings};
+use self::state::Keeper;
+use super::{Connection, files};
+use crate::{hub::Log, runtimes};
 
 /// How often a turn is checked for an end that fired no event.
 const TURN_CHECK: Duration = Duration::from_secs(1);
 
 /// Starts a keeper at `socket`, unless another hook just has, and connects to it.
-pub(crate) fn start(home: &Home, socket: &Path, seed: &Seed) -> anyhow::Result<Link> {
+pub(super) async fn start(
+    home: &Home,
+    socket: &Path,
+    seed: &SessionInfo,
+) -> anyhow::Result<Connection> {
     let _lock = files::lock(home)?;
-    if let Ok(link) = Link::connect(socket) {
+    if let Ok(link) = Connection::open(socket).await {
         return Ok(link);
     }
     drop(fs::remove_file(socket));
     // Bound here and handed over, so that callers can queue while the keeper starts.
     let listener = net::UnixListener::bind(socket)
         .with_context(|| format!("cannot listen on {}", socket.display()))?;
-    let link = Link::connect(socket)?;
+    let link = Connection::open(socket).await?;
     Command::new(env::current_exe()?)
         .args(env::args_os().skip(1))
         .args(["--keep", &serde_json::to_string(seed)?])
         .stdin(OwnedFd::from(listener))
         .stdout(Stdio::null())
-        .stderr(Stdio::null())
+        .stderr(Log::of_keepers(home).open()?)
         .spawn()?;
     Ok(link)
 }
 
 /// Keeps the session that [`start`] described.
-pub(crate) async fn run(context: Context, settings: Settings, seed: &str) -> anyhow::Result<()> {
+pub(crate) async fn run(settings: Settings, seed: &str) -> anyhow::Result<()> {
     // The terminal's signals, and those for the hook's process group, are not meant for it.
     rustix::process::setsid()?;
-    let seed: Seed = serde_json::from_str(seed)?;
+    let seed: SessionInfo = serde_json::from_str(seed)?;
     let listener = net::UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
     listener.set_nonblocking(true)?;
     let socket = listener.local_addr()?.as_pathname().map(PathBuf::from).unwrap_or_default();
     let listener = UnixListener::from_std(listener)?;
 
-    let mut runtime_exit = pin!(process::exit_of(seed.process));
+    let mut runtime_exit = pin!(runtimes::exit_of(seed.process));
     let mut terminate = signal(SignalKind::terminate())?;
     let mut turn_check = interval(TURN_CHECK);
     turn_check.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    files::forget_old_sessions(&context.home);
-    let mut keeper = Keeper::new(context, settings, seed)?;
+    files::forget_old_sessions(&settings.home);
+    let mut keeper = Keeper::new(settings, seed)?;
     while !keeper.has_ended {
         let is_in_turn = keeper.is_in_turn();
         tokio::select! {
-            biased;
-            () = &mut runtime_exit => keeper.end().await,
-            _ = terminate.recv() => keeper.end().await,
-            Some(report) = keeper.reports.recv() => keeper.note(report),
-            () = Caller::hang_up(&mut keeper.waiter) => keeper.waiter = None,
-            // One caller's failure must not end the keeper.
-            accepted = listener.accept() => drop(keeper.serve(Caller::new(accepted?.0)).await),
-            _ = turn_check.tick(), if is_in_turn => keeper.check_turn(TURN_CHECK).await,
-        }
+                    biased;
+                    () = &mut runtime_exit => keeper.end().await,
+                    // The socket stays, to tell the session's tools that they have no name.
+        _ = terminate.recv() => { keeper.end().await; return Ok(()); }
+                    Some(report) = keeper.reports.recv() => keeper.note(report),
+                    () = hang_up(&mut keeper.waiter) => keeper.waiter = None,
+                    // One caller's failure must not end the keeper.
+                    accepted = listener.accept() => drop(keeper.serve(Connection::new(accepted?.0)).await),
+                    _ = turn_check.tick(), if is_in_turn => keeper.check_turn(TURN_CHECK).await,
+                }
         keeper.wake_if_due().await;
     }
     Ok(fs::remove_file(socket)?)
+}
+
+/// Returns once `waiter` has hung up, and never if there is none.
+async fn hang_up(waiter: &mut Option<Connection>) {
+    match waiter {
+        Some(waiter) => drop(waiter.receive::<()>().await),
+        None => std::future::pending().await,
+    }
 }

@@ -4,21 +4,24 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ops::here::Search, runtimes::Runtime};
+use svc_base::Home;
+use xfer_checkout::Search;
+use xfer_proto::Name;
 
-#[derive(clap::Args)]
+use crate::runtimes::Runtime;
+
+/// What the hook's command line and environment say.
 pub(crate) struct Settings {
-    /// After this many wake-ups with no prompt from the user, mail waits for one
-    #[arg(long, env = "XFER_MAX_WAKES", value_name = "N", default_value_t = 50)]
-    pub(super) max_wakes: u32,
-    #[command(flatten)]
-    pub(super) search: Search,
+    pub(crate) home: Home,
+    pub(crate) runtime: &'static dyn Runtime,
+    pub(crate) given_name: Option<Name>,
+    pub(crate) max_wakes: u32,
+    pub(crate) search: Search,
 }
 
 /// What the first hook knows of a session.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Seed {
-    pub(crate) runtime: Runtime,
+pub(crate) struct SessionInfo {
     /// The session ends with this process.
     pub(crate) process: u32,
     pub(crate) session_id: Option<String>,
@@ -26,8 +29,6 @@ pub(crate) struct Seed {
     pub(crate) continues: Option<String>,
     pub(crate) dir: PathBuf,
     pub(crate) is_one_shot: bool,
-    /// It has only the hooks of xfer 0.1.0's settings.
-    pub(crate) has_old_hooks: bool,
     /// The name in its environment was meant for another session.
     pub(crate) is_name_for_another: bool,
     /// Nothing will tell of its end, so it holds its name only during a turn.

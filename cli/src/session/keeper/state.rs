@@ -12,26 +12,29 @@ use tokio::sync::{mpsc, oneshot};
 use xfer_proto::{HandoffId, v1::Heartbeat};
 
 use super::{
-    caller::Caller,
     identity::Identity,
     mail_handle::{LOCAL_PATIENCE, MailHandle},
     mail_worker::{Job, MailWorker, Report},
     place::Place,
     rules::Rules,
-    seed::{Seed, Settings},
+    seed::{SessionInfo, Settings},
     words::{self, News},
 };
 use crate::{
-    ops::{context::Context, here::Here},
-    runtimes::{Event, Kind, Waking},
-    session::link::{Answer, Profile, Request},
+    hub,
+    runtimes::{Event, Kind, Runtime, Waking},
+    session::{
+        self, Connection,
+        protocol::{Answer, Profile, Request},
+    },
 };
 
 /// How long the last acks may take.
 const LEAVING: Duration = Duration::from_secs(5);
 
 pub(super) struct Keeper {
-    seed: Seed,
+    seed: SessionInfo,
+    runtime: &'static dyn Runtime,
     started: SystemTime,
     instance_id: String,
     identity: Identity,
@@ -41,34 +44,33 @@ pub(super) struct Keeper {
     news: News,
     needs_reminder: bool,
     pub(super) reports: mpsc::UnboundedReceiver<Report>,
-    pub(super) waiter: Option<Caller>,
+    pub(super) waiter: Option<Connection>,
     pub(super) has_ended: bool,
 }
 
 impl Keeper {
-    pub(super) fn new(context: Context, settings: Settings, seed: Seed) -> anyhow::Result<Self> {
+    pub(super) fn new(context: Settings, seed: SessionInfo) -> anyhow::Result<Self> {
         let (context, instance_id) = (Arc::new(context), svc_base::home::random_secret()?);
         let mut news = News::default();
         let given = context.given_name.filter(|_| !seed.is_name_for_another);
         if let Some(inherited) = context.given_name.filter(|_| seed.is_name_for_another) {
             news.for_person.push(words::inherited_name(inherited));
         }
-        let here = Here::at(&context.home, Some(&seed.dir))?;
+        let here = session::workdir(&context.home, &seed.dir)?;
         let (jobs, queue) = mpsc::unbounded_channel();
         let (outbox, reports) = mpsc::unbounded_channel();
         let (instance, dir) = (instance_id.clone(), seed.dir.clone());
-        tokio::spawn(
-            MailWorker::new(context.clone(), settings.search, instance, dir, outbox).run(queue),
-        );
+        tokio::spawn(MailWorker::new(context.clone(), instance, dir, outbox).run(queue));
         let mut keeper = Self {
             started: SystemTime::now(),
             instance_id,
             mail: MailHandle::new(
                 jobs,
-                context.client().is_ok_and(|client| client.config().is_local_hub()),
+                hub::client(&context.home).is_ok_and(|client| client.config().is_local_hub()),
             ),
-            identity: Identity::new(context, given, &here, seed.session_id.clone())?,
-            rules: Rules::new(seed.is_one_shot, settings.max_wakes),
+            runtime: context.runtime,
+            identity: Identity::new(context.clone(), given, &here, seed.session_id.clone())?,
+            rules: Rules::new(seed.is_one_shot, context.max_wakes),
             place: Place::new(seed.dir.clone()),
             seed,
             news,
@@ -129,20 +131,20 @@ impl Keeper {
         }
     }
 
-    pub(super) async fn serve(&mut self, mut caller: Caller) -> io::Result<()> {
-        match caller.read().await? {
+    pub(super) async fn serve(&mut self, mut caller: Connection) -> io::Result<()> {
+        match tokio::time::timeout(LOCAL_PATIENCE, caller.receive()).await?? {
             Request::Event { event, session_id, cwd } => {
                 self.locate(&event, session_id, cwd);
                 self.on(&event, caller).await?;
             }
-            Request::Wait if self.rules.is_one_shot() => caller.answer(&false).await?,
+            Request::Wait if self.rules.is_one_shot() => caller.send(&false).await?,
             Request::Wait => {
                 // The new one has more of its time limit left.
                 if let Some(mut old) = self.waiter.replace(caller) {
-                    old.answer(&false).await?;
+                    old.send(&false).await?;
                 }
             }
-            Request::Profile => caller.answer(&self.profile().await).await?,
+            Request::Profile => caller.send(&self.profile().await).await?,
             Request::Shown { ids, edit_dir } => {
                 let ids: Vec<_> = ids.iter().filter_map(|id| id.parse().ok()).collect();
                 self.place.sent_to(&edit_dir.unwrap_or_default());
@@ -160,7 +162,7 @@ impl Keeper {
                 self.mail.order(Job::Rename(name.parse().map_err(io::Error::other)?, done));
                 tokio::spawn(async move {
                     let renamed = renamed.await.map_err(io::Error::other)?;
-                    caller.answer(&renamed.map_err(|error| format!("{error:#}"))).await
+                    caller.send(&renamed.map_err(|error| format!("{error:#}"))).await
                 });
             }
         }
@@ -175,6 +177,7 @@ impl Keeper {
             !self.wants_a_name() || (self.rules.is_one_shot() && !self.identity.is_held);
         Profile {
             name: self.identity.name.to_string(),
+            has_no_name: !is_left_out && !self.identity.is_held,
             given_name: self.identity.inherited(),
             instance_id: self.instance_id.clone(),
             dir: self.place.dir.clone(),
@@ -205,11 +208,11 @@ impl Keeper {
         }
     }
 
-    async fn on(&mut self, event: &Event, mut caller: Caller) -> io::Result<()> {
+    async fn on(&mut self, event: &Event, mut caller: Connection) -> io::Result<()> {
         let shows_mail = self.apply(event);
         if !self.wants_a_name() {
             self.end_if_over(event.kind).await;
-            return caller.answer(&Answer::default()).await;
+            return caller.send(&Answer::default()).await;
         }
         if shows_mail {
             self.look_for_mail().await;
@@ -231,9 +234,9 @@ impl Keeper {
             for_model: self.news.text_for_model(mail).filter(|_| tells_model),
             for_person: tells_person.then(|| self.news.take_lines(mail)).flatten(),
         };
-        caller.answer(&answer).await?;
+        caller.send(&answer).await?;
         if answer.for_model.is_some() {
-            caller.read::<()>().await?;
+            tokio::time::timeout(LOCAL_PATIENCE, caller.receive::<()>()).await??;
             self.note_shown(event.kind);
         }
         Ok(())
@@ -282,10 +285,9 @@ impl Keeper {
 
     /// Ends a turn that is over, if it has been quiet for `at_least` so long.
     pub(super) async fn check_turn(&mut self, at_least: Duration) {
-        let Seed { runtime, process, has_old_hooks, .. } = self.seed;
+        let (runtime, process) = (self.runtime, self.seed.process);
         let quiet = self.rules.quiet(Instant::now()).filter(|&quiet| quiet >= at_least);
-        if quiet.is_some_and(|quiet| runtime.dialect().has_gone_idle(process, quiet, has_old_hooks))
-        {
+        if quiet.is_some_and(|quiet| runtime.has_gone_idle(process, quiet)) {
             self.apply(&Kind::Halt.into());
             self.end_if_over(Kind::Halt).await;
         }
@@ -293,7 +295,7 @@ impl Keeper {
 
     /// Also tells the hub what the session is doing.
     pub(super) async fn wake_if_due(&mut self) {
-        let waking = self.seed.runtime.dialect().waking();
+        let waking = self.runtime.waking();
         let has_means = match waking {
             Waking::Waiter => self.waiter.is_some(),
             // Such a runtime starts a session only as it takes a prompt, which needs no help.
@@ -315,7 +317,7 @@ impl Keeper {
         self.rules.woke(arrivals);
         match (waking, self.waiter.take()) {
             (Waking::Queue(command), _) => self.queue_wake_up(command),
-            (_, Some(mut waiter)) => drop(waiter.answer(&true).await),
+            (_, Some(mut waiter)) => drop(waiter.send(&true).await),
             (_, None) => {}
         }
     }
@@ -342,7 +344,7 @@ impl Keeper {
     async fn leave(&mut self, patience: Duration) {
         self.has_ended = true;
         if let Some(mut waiter) = self.waiter.take() {
-            drop(waiter.answer(&false).await);
+            drop(waiter.send(&false).await);
         }
         self.mail.order(Job::Leave);
         self.flush(patience).await;

@@ -1,4 +1,4 @@
-//! Finds a handoff, and the others that it is linked to.
+//! Finds a handoff, the others that it is linked to, and an agent's tasks.
 
 use anyhow::bail;
 use xfer_client::{Client, Code};
@@ -6,6 +6,8 @@ use xfer_proto::{
     HandoffId,
     v1::{HandoffStatus, ListHandoffsRequest},
 };
+
+use super::Actor;
 
 /// How many ids an ambiguous part is answered with.
 const CANDIDATES: u32 = 5;
@@ -25,6 +27,22 @@ pub(crate) async fn find(client: &Client, part: HandoffId) -> anyhow::Result<Han
         bail!("{part} fits several handoffs, such as {}; give more of the id", ids.join(", "));
     }
     Ok(found.pop().ok_or(not_found)?)
+}
+
+/// The newest `limit` tasks that `actor` sent or received, and whether there are more. Those that
+/// have ended count only with `all`.
+pub(crate) async fn tasks(
+    actor: &Actor,
+    all: bool,
+    limit: u32,
+) -> anyhow::Result<(Vec<HandoffStatus>, bool)> {
+    let party = actor.name.to_string();
+    let filter =
+        ListHandoffsRequest { party, only_tasks: true, only_open: !all, ..Default::default() };
+    let mut found = actor.client()?.history(filter, limit.saturating_add(1)).await?;
+    let has_more = found.len() > limit as usize;
+    found.truncate(limit as usize);
+    Ok((found, has_more))
 }
 
 /// Every handoff that `reply_to` links to `status` and that the token may see, oldest first.

@@ -7,10 +7,13 @@ use svc_base::{Drain, Home};
 use tokio::{net::UnixListener, time::sleep};
 use xfer_client::{Client, Config};
 
-use super::lock::stop_socket;
-use crate::{hub::share::Sharing, runtimes::settings::SetupRecord};
+use super::{
+    Log, Settings,
+    lock::{sockets, stop_socket},
+};
+use crate::runtimes::SetupRecord;
 
-const UPGRADE_CHECK: Duration = Duration::from_secs(5);
+const FILE_CHECK: Duration = Duration::from_secs(1);
 
 pub(crate) struct Lifetime {
     home: Home,
@@ -32,9 +35,11 @@ impl Lifetime {
 
     /// Starts `drain` when the hub should end.
     pub(crate) async fn watch(self, drain: Drain) {
+        let log = Log::of_hub(&self.home);
         let asker = tokio::select! {
             asker = self.stop.accept() => Some(asker),
-            () = self.upgraded() => None,
+            () = self.outdated() => None,
+            never = log.keep_bounded() => match never {},
             () = self.unused() => None,
         };
         // Whoever asked waits for the connection to close, so it must last until the process ends.
@@ -42,15 +47,16 @@ impl Lifetime {
         drain.start();
     }
 
-    /// Returns once the program has been replaced, or the record of `xfer setup` has gone.
-    async fn upgraded(&self) {
+    /// Returns once the program has been replaced, the record of `xfer setup` has gone, or a
+    /// socket has been deleted, so that no client can reach this hub.
+    async fn outdated(&self) {
         let program = || {
             let file = Path::new(&SetupRecord::load(&self.home).ok()?.program).metadata().ok()?;
             Some((file.ino(), file.modified().ok()))
         };
-        let running = program();
-        while program() == running {
-            sleep(UPGRADE_CHECK).await;
+        let (running, stop) = (program(), stop_socket(&self.home));
+        while program() == running && sockets(&self.home).all(|it| it.exists()) && stop.exists() {
+            sleep(FILE_CHECK).await;
         }
     }
 
@@ -70,7 +76,7 @@ impl Lifetime {
     /// Something that any use changes. None while the hub is needed, used or not.
     async fn signs_of_use(&self) -> Option<impl PartialEq + use<>> {
         // Another machine cannot start it.
-        if !matches!(Sharing::of(&self.home).endpoint(), Ok(None)) {
+        if !Settings::load(&self.home).is_ok_and(|settings| settings.share.is_none()) {
             return None;
         }
         let client = Client::new(Config {

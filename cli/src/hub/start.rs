@@ -4,7 +4,6 @@ use std::{
     env,
     fs::{self, File},
     io,
-    path::PathBuf,
     process::Stdio,
 };
 
@@ -13,13 +12,13 @@ use svc_base::Home;
 use tokio::process::{Child, Command};
 
 use super::{
+    Log, Settings,
     lock::{POLL, is_listening, try_lock},
-    remembered::Remembered,
 };
-use crate::runtimes::settings::SetupRecord;
+use crate::runtimes::SetupRecord;
 
 /// Returns true once a hub listens, and false at once if `xfer setup` has not been run.
-pub(crate) async fn start(home: Home) -> io::Result<bool> {
+pub(super) async fn start(home: Home) -> io::Result<bool> {
     wait_for_hub(&home).await.map_err(|error| io::Error::other(format!("{error:#}")))
 }
 
@@ -33,7 +32,7 @@ async fn wait_for_hub(home: &Home) -> anyhow::Result<bool> {
         match started.as_mut().map(Child::try_wait).transpose()? {
             Some(None) => {}
             Some(Some(status)) if !status.success() => {
-                let log = fs::read_to_string(log(home)).unwrap_or_default();
+                let log = fs::read_to_string(Log::of_hub(home).path()).unwrap_or_default();
                 let cause = log.lines().last().map(|line| line.trim_start_matches("xfer: "));
                 bail!("{}", cause.unwrap_or(&status.to_string()));
             }
@@ -46,20 +45,16 @@ async fn wait_for_hub(home: &Home) -> anyhow::Result<bool> {
 }
 
 fn spawn(home: &Home, record: &SetupRecord, lock: File) -> anyhow::Result<Child> {
-    let remembered = Remembered::load(home)?;
+    let dir = Settings::load(home)?.dir;
     let mut hub = Command::new(&record.program);
     hub.args(["up", "--no-tcp", "--on-demand"]);
     // It is the same hub whichever agent starts it, and it holds none of that agent's secrets.
-    hub.env_clear().envs(env::var_os("HOME").map(|dir| ("HOME", dir))).envs(remembered.variables);
+    hub.env_clear().envs(env::var_os("HOME").map(|dir| ("HOME", dir)));
     hub.env("XFER_HOME", home.dir()).env("XFER_BACKUP_BEFORE_MIGRATING", "true");
-    hub.current_dir(if remembered.dir.is_dir() { &remembered.dir } else { home.dir() });
+    hub.current_dir(if dir.is_dir() { &dir } else { home.dir() });
     // As its standard input, the lock lasts exactly as long as the hub.
-    hub.stdin(lock).stdout(Stdio::null()).stderr(File::create(log(home))?);
+    hub.stdin(lock).stdout(Stdio::null()).stderr(Log::of_hub(home).open()?);
     // A pipe or a lock that this process inherited would otherwise stay open in the hub.
     close_fds::set_fds_cloexec_threadsafe(3, &[]);
     hub.spawn().with_context(|| format!("run `xfer setup` again: {}", record.program))
-}
-
-fn log(home: &Home) -> PathBuf {
-    home.dir().join("hub.log")
 }

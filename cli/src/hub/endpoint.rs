@@ -7,13 +7,14 @@ use std::{
 };
 
 use anyhow::{bail, ensure};
+use serde::{Deserialize, Serialize};
 use svc_base::Address;
 
 /// Apart from the plain loopback ports, which go on working.
 const DEFAULT_PORT: u16 = 7423;
 
 /// How other machines reach the hub. One port serves both services.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Endpoint {
     host: String,
     port: u16,

@@ -64,9 +64,16 @@ pub(crate) async fn take_over(home: &Home) -> io::Result<Option<File>> {
     }
 }
 
+/// Where the two services listen.
+pub(super) fn sockets(home: &Home) -> impl Iterator<Item = PathBuf> {
+    [home.receiver_socket(), home.sender_socket()].into_iter().filter_map(|socket| match socket {
+        svc_base::Address::Unix(path) => Some(path),
+        _ => None,
+    })
+}
+
 pub(super) async fn is_listening(home: &Home) -> bool {
-    for socket in [home.receiver_socket(), home.sender_socket()] {
-        let svc_base::Address::Unix(path) = socket else { return false };
+    for path in sockets(home) {
         if UnixStream::connect(path).await.is_err() {
             return false;
         }

@@ -1,24 +1,16 @@
-//! The socket of a session's keeper, and the lines of JSON that pass over it.
+//! The messages that pass over the socket of a session's keeper.
 
 use std::{
-    fs,
-    io::{self, BufRead, BufReader, Write},
-    os::unix::net::UnixStream,
     path::PathBuf,
     time::{Duration, SystemTime},
 };
 
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use svc_base::Home;
+use serde::{Deserialize, Serialize};
 
-use super::files;
-use crate::{
-    runtimes::{Anchor, Event},
-    session::json_line,
-};
+use crate::runtimes::Event;
 
 /// A keeper answers well before this, whatever its hub does.
-const PATIENCE: Duration = Duration::from_secs(4);
+pub(super) const ANSWER_TIMEOUT: Duration = Duration::from_secs(4);
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
@@ -46,6 +38,9 @@ pub(crate) struct Answer {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Profile {
     pub(crate) name: String,
+    /// It only hopes for `name`, and must not act under it.
+    #[serde(default)]
+    pub(crate) has_no_name: bool,
     /// The `--as` or `XFER_NAME` that it was started with.
     pub(crate) given_name: Option<String>,
     /// Its polls must give this, because its keeper holds the name.
@@ -59,41 +54,4 @@ pub(crate) struct Profile {
     /// A subagent is the one that asks.
     pub(crate) is_subagent: bool,
     pub(crate) started: SystemTime,
-}
-
-pub(crate) fn socket(home: &Home, anchor: &Anchor) -> PathBuf {
-    let key = match anchor {
-        Anchor::Id(id) => format!("id {id}"),
-        // Containers that share a home each number their own processes.
-        Anchor::Process(id) => {
-            format!("process {id} {:?}", fs::read_link("/proc/self/ns/pid").ok())
-        }
-    };
-    files::path(home, &key, "sock")
-}
-
-pub(crate) struct Link(BufReader<UnixStream>);
-
-impl Link {
-    pub(crate) fn connect(socket: &std::path::Path) -> io::Result<Self> {
-        let link = Self(BufReader::new(UnixStream::connect(socket)?));
-        link.set_patience(Some(PATIENCE))?;
-        Ok(link)
-    }
-
-    /// None waits for ever.
-    pub(crate) fn set_patience(&self, patience: Option<Duration>) -> io::Result<()> {
-        self.0.get_ref().set_read_timeout(patience)
-    }
-
-    pub(crate) fn tell(&mut self, message: &impl Serialize) -> io::Result<()> {
-        self.0.get_mut().write_all(&json_line::encode(message)?)
-    }
-
-    pub(crate) fn ask<T: DeserializeOwned>(&mut self, request: &Request) -> io::Result<T> {
-        self.tell(request)?;
-        let mut answer = String::new();
-        self.0.read_line(&mut answer)?;
-        Ok(serde_json::from_str(&answer)?)
-    }
 }

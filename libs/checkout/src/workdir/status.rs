@@ -1,7 +1,9 @@
 //! Adds what git's small files cannot tell: uncommitted changes, and a reftable's branch.
 
 use std::{
+    env,
     path::{Path, PathBuf},
+    process::Stdio,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -14,6 +16,7 @@ use tokio::{process::Command, sync::oneshot, time::timeout};
 use xfer_proto::{limits, text, v1::Workspace};
 
 use super::dirty;
+use crate::layout::Checkout;
 
 /// A huge or damaged repository costs a handoff these facts, not its delivery.
 const TIMEOUT: Duration = Duration::from_secs(1);
@@ -48,7 +51,10 @@ pub(super) async fn add_head(workspace: &mut Workspace) -> bool {
 }
 
 async fn ask(root: &str, args: &[&str]) -> Option<String> {
-    let mut git = Command::from(xfer_changes::git_command(Path::new(root), args));
+    let mut git = Command::new("git");
+    // Inside a git hook, git's own variables would point at another repository.
+    git.env_clear().envs(env::var_os("PATH").map(|path| ("PATH", path))).stdin(Stdio::null());
+    git.arg("--git-dir").arg(Checkout::around(Path::new(root))?.repository?.git_dir).args(args);
     let output = timeout(TIMEOUT, git.kill_on_drop(true).output()).await.ok()?.ok()?;
     let line = String::from_utf8(output.stdout).ok()?.trim_end_matches('\n').to_owned();
     let is_usable = text::check_exact("", &line, limits::TEXT_BYTES).is_ok();

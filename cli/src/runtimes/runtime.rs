@@ -1,23 +1,35 @@
-//! The questions about a session that each runtime answers in its own way.
+//! The questions that each runtime answers in its own way.
 
-use std::{path::Path, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{
     event::{Event, Input, WAKE_UP},
     process::Process,
+    settings::{Plan, Request},
 };
 
 pub(crate) const NOT_FOR_SUBAGENTS: &str =
     "A subagent takes no mail: that goes to its parent. `status` and `read` can follow a task.";
 
-/// What stays the same for as long as a session lives.
-pub(crate) enum Anchor {
+/// What finds a session's keeper. It stays the same for as long as the session lives.
+#[derive(Clone)]
+pub(crate) enum SessionKey {
     /// The runtime's process has one session at a time, under ids that change with `/clear`.
     Process(u32),
     /// The runtime's process is shared, so only the session's id tells.
     Id(String),
+}
+
+impl SessionKey {
+    /// One for each process above this one, nearest first.
+    pub(crate) fn of_ancestors() -> Vec<Self> {
+        Process::ancestors().map(|process| Self::Process(process.id)).collect()
+    }
 }
 
 /// How an idle session is woken.
@@ -30,33 +42,58 @@ pub(crate) enum Waking {
     Never,
 }
 
-pub(crate) trait Dialect: Sync {
-    /// None for an event that says nothing of the session's own agent. `has_old_hooks` is
-    /// for the settings of xfer 0.1.0, which have only the start, the prompt and the stop.
-    fn event(&self, input: &Input, has_old_hooks: bool) -> Option<Event>;
+pub(crate) trait Runtime: Sync {
+    /// Also the name of its program.
+    fn name(&self) -> &'static str;
+
+    /// Where it keeps its settings.
+    fn folder(&self) -> anyhow::Result<PathBuf>;
+
+    /// The edits to its settings that `request` takes.
+    fn plan(&self, request: &Request) -> anyhow::Result<Plan>;
+
+    /// None for an event that says nothing of the session's own agent.
+    fn event(&self, input: &Input) -> Option<Event>;
 
     /// Whether the run ends after one prompt.
     fn is_one_shot(&self, input: &Input, runtime: &Process) -> bool;
 
     /// The sessions whose shell this process may be in, likeliest first.
-    fn anchors_in_shell(&self) -> Vec<Anchor>;
+    fn keys_in_shell(&self) -> Vec<SessionKey>;
 
     fn waking(&self) -> Waking;
 
+    /// Whether this process is in the shell of a subagent.
+    fn is_subagents_shell(&self) -> bool {
+        false
+    }
+
+    /// The session that an MCP call's `meta` names, and whether a subagent made the call.
+    fn session_of_call(&self, _meta: &Map<String, Value>) -> Option<(SessionKey, bool)> {
+        None
+    }
+
+    /// The directory that it was started in, if it tells its hooks and MCP servers.
+    fn start_dir(&self) -> Option<PathBuf> {
+        None
+    }
+
     /// Whether a turn that has been `quiet` for so long has ended without an event.
-    fn has_gone_idle(&self, process: u32, quiet: Duration, has_old_hooks: bool) -> bool;
+    fn has_gone_idle(&self, _process: u32, _quiet: Duration) -> bool {
+        false
+    }
 
     /// The runtime's process, as its hook sees it.
     fn process(&self) -> Option<Process> {
-        Process::caller()
+        Process::starter()
     }
 
-    fn anchor(&self, _input: &Input, runtime: &Process) -> Anchor {
-        Anchor::Process(runtime.id)
+    fn key(&self, _input: &Input, runtime: &Process) -> SessionKey {
+        SessionKey::Process(runtime.id)
     }
 
     /// The process whose exit ends the session in `dir`. None if nothing will tell of its end.
-    fn lifeline(&self, runtime: &Process, _dir: &Path, _has_old_hooks: bool) -> Option<u32> {
+    fn session_process(&self, runtime: &Process, _dir: &Path) -> Option<u32> {
         Some(runtime.id)
     }
 

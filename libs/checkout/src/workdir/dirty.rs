@@ -138,7 +138,7 @@ impl SubmoduleStatus for Scan<'_> {
     fn status(&mut self, entry: &index::Entry, path: &BStr) -> gix::Result<Option<Option<bool>>> {
         let dir = self.root.join(OsStr::from_bytes(path));
         let is_dirty = || {
-            let head: ObjectId = xfer_checkout::describe(&dir).commit.parse().ok()?;
+            let head: ObjectId = crate::describe(&dir).commit.parse().ok()?;
             if head == entry.id { is_dirty(&dir, Some(head), self.stop) } else { Some(true) }
         };
         Ok(dir.join(".git").exists().then(is_dirty))
