@@ -41,8 +41,13 @@ impl Handoff {
         EditTarget::try_from(self.edit_target)
             .map_err(|_| Invalid::new("edit_target", "is not a known target"))?;
         Attachment::check_all(&self.attachments)?;
-        self.on_behalf_of.clear();
-        self.thread.clear();
+        // Only receiver-svc sets these.
+        for mark in
+            [&mut self.on_behalf_of, &mut self.thread, &mut self.person, &mut self.passed_on_by]
+        {
+            mark.clear();
+        }
+        self.other_person = false;
         check_origin(self.origin.as_mut())?;
         self.changes.iter().try_for_each(|changes| changes.check(self))?;
         Ok(route)
@@ -62,6 +67,11 @@ impl Handoff {
             Some(Origin::Agent(workspace)) => Some(workspace),
             _ => None,
         }
+    }
+
+    /// The person whose token sent it, in a handoff that receiver-svc returned.
+    pub fn sent_by(&self) -> &str {
+        if self.passed_on_by.is_empty() { &self.person } else { &self.passed_on_by }
     }
 
     /// Whether this is xfer's own word about a task.

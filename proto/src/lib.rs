@@ -35,6 +35,9 @@ pub mod v1 {
 /// The contract as an encoded `FileDescriptorSet`, for reflection and JSON.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 
+/// The metadata by which a caller says that it is a session.
+pub const SESSION_METADATA: &str = "xfer-session";
+
 static NO_HANDOFF: LazyLock<v1::Handoff> = LazyLock::new(v1::Handoff::default);
 
 impl v1::Envelope {

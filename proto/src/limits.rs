@@ -24,7 +24,7 @@ pub const CHUNK_BYTES: usize = MIB;
 
 pub const NAME_BYTES: usize = 64;
 pub const SUMMARY_CHARS: usize = 1000;
-/// A path or a description.
+/// A path, a description or the progress of a task.
 pub const PATH_BYTES: usize = KIB;
 pub const URL_BYTES: usize = 8 * KIB;
 /// Why a handoff was rejected. Holds the last lines of a handler's output.
@@ -44,6 +44,10 @@ pub const WAIT_IDS: usize = 256;
 pub const POOL_MEMBERS: usize = 256;
 /// The leases of one mailbox. Past this, mail waits until one ends.
 pub const LEASES: usize = 10_000;
+
+/// What one person may have held in one mailbox.
+pub const HELD_HANDOFFS: u32 = 100;
+pub const HELD_BYTES: usize = 128 * MIB;
 
 pub const PAGE_BYTES: usize = MIB;
 pub const DEFAULT_PAGE_SIZE: u32 = 100;

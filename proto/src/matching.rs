@@ -13,12 +13,19 @@ pub struct Matches<'a> {
 }
 
 impl Agent {
+    /// The best among its workspace and its checkouts.
+    pub fn matches(&self, sender: &Workspace) -> Matches<'_> {
+        Matches::among(self.workspace.iter().chain(&self.checkouts), sender)
+    }
+}
+
+impl<'a> Matches<'a> {
     /// Only a shared remote makes a candidate: a folder's name proves nothing. The closest kin
     /// win, then those on the sender's branch, then those at its commit.
-    pub fn matches(&self, sender: &Workspace) -> Matches<'_> {
+    pub fn among(offered: impl Iterator<Item = &'a Workspace>, sender: &Workspace) -> Self {
         let mut best = (Kinship::Unrelated, false, false);
         let mut checkouts: Vec<&Workspace> = Vec::new();
-        for checkout in self.workspace.iter().chain(&self.checkouts) {
+        for checkout in offered {
             let kinship = checkout.kinship(sender);
             if kinship == Kinship::Unrelated
                 || checkouts.iter().any(|listed| listed.top() == checkout.top())
@@ -34,7 +41,7 @@ impl Agent {
                 checkouts.push(checkout);
             }
         }
-        Matches { kinship: best.0, checkouts }
+        Self { kinship: best.0, checkouts }
     }
 }
 

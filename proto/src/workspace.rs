@@ -86,6 +86,11 @@ impl Workspace {
         self.threads.iter().any(|held| held == thread)
     }
 
+    /// What names its machine in an `AcceptRequest`.
+    pub fn machine_key(&self) -> &str {
+        if self.machine_id.is_empty() { &self.machine } else { &self.machine_id }
+    }
+
     /// Whether a path of one means the same to the other. In doubt, it does not.
     pub fn shares_machine(&self, other: &Self) -> bool {
         if !self.machine_id.is_empty() && !other.machine_id.is_empty() {

@@ -7,7 +7,8 @@ use svc_base::{Home, ListenArgs};
 use xfer_proto::{Invalid, limits, text};
 
 use crate::{
-    mailbox::Limits,
+    auth::TokenFile,
+    mailbox::{Account, Limits},
     store::{self, Location},
 };
 
@@ -93,11 +94,15 @@ impl MailArgs {
         self.store.as_deref().map_or_else(|| Ok(Location::Sqlite(home.store())), Location::parse)
     }
 
-    pub(crate) fn store_options(&self) -> store::Options {
-        store::Options {
+    pub(crate) fn store_options(&self, home: &Home) -> anyhow::Result<store::Options> {
+        let file = TokenFile::new(self.tokens.clone().unwrap_or_else(|| home.token_hashes()));
+        let entries = if file.path().exists() { file.entries()? } else { Vec::new() };
+        let tokens = entries.iter().map(|entry| (Account::of_token(entry.label), entry.person));
+        Ok(store::Options {
+            tokens: tokens.collect(),
             max_bytes: self.max_store_bytes.as_u64(),
             backup_before_migrating: self.backup_before_migrating,
-        }
+        })
     }
 
     pub(crate) fn limits(&self) -> Limits {
@@ -108,6 +113,8 @@ impl MailArgs {
             token_mailboxes: self.max_token_mailboxes,
             mailbox_handoffs: self.max_mailbox_handoffs,
             mailbox_bytes: self.max_mailbox_bytes.as_u64(),
+            held_handoffs: limits::HELD_HANDOFFS,
+            held_bytes: limits::HELD_BYTES as u64,
             reply_depth: self.max_reply_depth,
             retention: self.retention,
         }

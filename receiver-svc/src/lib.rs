@@ -41,9 +41,9 @@ impl Receiver {
         let location = mail.location(home)?;
         // The store's lock comes first, so that a second receiver changes nothing.
         let clock: Arc<dyn Clock> = Arc::new(SystemClock::start());
-        let (options, store_clock) = (mail.store_options(), Arc::clone(&clock));
+        let (options, store_clock) = (mail.store_options(home)?, Arc::clone(&clock));
         let store =
-            tokio::task::spawn_blocking(move || store::open(location, options, store_clock))
+            tokio::task::spawn_blocking(move || store::open(location, &options, store_clock))
                 .await??;
         let authority = Authority::open(mail.tokens.clone(), home)?;
         let bound = listen.bind(home.receiver_socket(), RECEIVER_PORT).await?;

@@ -53,6 +53,14 @@ async fn attempt(api: &Api, rpc: &str) -> Result<bool, Status> {
             .statuses
             .is_empty(),
         "CancelHandoff" => api.cancel("to-cancel").await.map(|_| true)?,
+        "SetProgress" => {
+            let request = SetProgressRequest { id: "with-file".into(), progress: "Begun".into() };
+            mailboxes.set_progress(request).await.map(|_| true)?
+        }
+        "Accept" => {
+            let subject = Some(accept_request::Subject::Id("to-ack".into()));
+            mailboxes.accept(AcceptRequest { subject, ..Default::default() }).await.map(|_| true)?
+        }
         "Upload" => {
             let part = Some(upload_request::Part::Handoff(with_file("")));
             let uploading = api.transfers().upload(stream::iter([UploadRequest { part }])).await;
@@ -96,6 +104,8 @@ async fn no_rpc_gives_anything_to_a_missing_wrong_revoked_or_foreign_token() {
         ("Upload", Got::Nothing),
         ("ReadAttachment", Got::Failed(Code::NotFound)),
         ("WaitForTasks", Got::Failed(Code::NotFound)),
+        ("SetProgress", Got::Failed(Code::NotFound)),
+        ("Accept", Got::Failed(Code::NotFound)),
         ("ExtendLeases", denied),
         ("ReleaseLeases", denied),
         ("Receive", denied),

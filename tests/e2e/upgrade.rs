@@ -46,6 +46,12 @@ async fn a_store_of_each_released_format_opens_whole(store: Store) {
             everything += &stack.xfer(&["show", "--json", &status.handoff.unwrap().id]).run().ok();
         }
         let mut everything = json_lines(&everything);
+        for handoff in everything.iter_mut().filter_map(|line| line.get_mut("handoff")) {
+            let handoff = handoff.as_object_mut().unwrap();
+            let first = handoff.get("replyTo").unwrap_or(&handoff["id"]).clone();
+            assert_eq!(handoff.remove("thread"), Some(first));
+            assert_eq!(handoff.remove("person").unwrap(), "owner");
+        }
         if format == 1 {
             everything
                 .iter_mut()
@@ -168,7 +174,7 @@ async fn a_rolling_upgrade_on_postgres_loses_nothing_and_the_old_replica_stops_w
     }
     assert_has(
         &released("receiver-svc", home.path()).args(["--store", &url]).run().fails(1),
-        "has format 2",
+        "has format 3",
     );
 }
 

@@ -12,14 +12,20 @@ use svc_base::{
     dial::{self, Bearer},
 };
 use tokio::time::Instant;
-use tonic::{service::interceptor::InterceptedService, transport::Channel};
+use tonic::{
+    Request, Status,
+    metadata::MetadataValue,
+    service::{Interceptor, interceptor::InterceptedService},
+    transport::Channel,
+};
+use xfer_proto::SESSION_METADATA;
 
 use crate::{Config, Error, Result};
 
 /// Long enough for a pod to restart, and below the minute that MCP clients allow a call.
 const TIMEOUT: Duration = Duration::from_secs(45);
 
-pub(crate) type Authorized = InterceptedService<Channel, Bearer>;
+pub(crate) type Authorized = InterceptedService<Channel, Credentials>;
 type StartHub = dyn Fn() -> BoxFuture<'static, io::Result<bool>> + Send + Sync;
 type ReportOutage = dyn Fn(&Error) + Send + Sync;
 
@@ -27,6 +33,22 @@ type ReportOutage = dyn Fn(&Error) + Send + Sync;
 pub(crate) enum Service {
     Sender,
     Receiver,
+}
+
+/// Who is calling.
+#[derive(Clone)]
+pub(crate) struct Credentials {
+    bearer: Bearer,
+    is_session: bool,
+}
+
+impl Interceptor for Credentials {
+    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
+        if self.is_session {
+            request.metadata_mut().insert(SESSION_METADATA, MetadataValue::from_static("1"));
+        }
+        self.bearer.call(request)
+    }
 }
 
 pub(crate) struct Connections {
@@ -47,6 +69,7 @@ pub struct Client {
     pub(crate) timeout: Duration,
     pub(crate) deadline: Option<Instant>,
     pub(crate) retries: bool,
+    pub(crate) is_session: bool,
     pub(crate) start_hub: Option<Arc<StartHub>>,
     pub(crate) report_outage: Option<Arc<ReportOutage>>,
 }
@@ -66,6 +89,7 @@ impl Client {
             timeout: TIMEOUT,
             deadline: None,
             retries: true,
+            is_session: false,
             start_hub: None,
             report_outage: None,
         })
@@ -88,6 +112,13 @@ impl Client {
     #[must_use]
     pub fn without_retries(&self) -> Self {
         Self { retries: false, ..self.clone() }
+    }
+
+    /// A client that acts for a model. The receiver gives and shows it no mail from another
+    /// person unless that was accepted, and does not let it accept any.
+    #[must_use]
+    pub fn for_session(&self) -> Self {
+        Self { is_session: true, ..self.clone() }
     }
 
     /// Runs `start`, once for each call, when nothing listens on the sockets of the local hub.
@@ -124,6 +155,9 @@ impl Client {
         };
         let bearer = token.map(|token| Bearer::new(token.trim())).transpose();
         let bearer = bearer.map_err(Error::config)?.unwrap_or_default();
-        Ok(InterceptedService::new(channel.clone(), bearer))
+        Ok(InterceptedService::new(
+            channel.clone(),
+            Credentials { bearer, is_session: self.is_session },
+        ))
     }
 }

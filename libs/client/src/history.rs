@@ -37,7 +37,9 @@ impl History<'_> {
 }
 
 impl Client {
+    /// Mail that is held is listed too, except for a session.
     pub fn list(&self, filter: ListHandoffsRequest) -> History<'_> {
+        let filter = ListHandoffsRequest { with_held: !self.is_session, ..filter };
         History { client: self, request: Some(filter), page: Default::default() }
     }
 

@@ -109,7 +109,8 @@ impl Inbox {
             let attempt = |channel| receive(channel, request.clone(), until, &timer);
             match self.client.call(Service::Receiver, &timer, attempt).await {
                 Ok(found) if found.is_empty() && Instant::now() < until => {
-                    (request.take_over, request.keep_entry) = (false, true);
+                    (request.take_over, request.keep_entry, request.must_exist) =
+                        (false, true, true);
                 }
                 Err(error) if self.client.waits_through(&error, until) => {}
                 found => return found,

@@ -16,6 +16,7 @@ mod error;
 mod history;
 mod inbox;
 mod mail;
+mod people;
 mod queries;
 mod retry;
 mod send;
@@ -33,6 +34,7 @@ pub use self::{
     history::History,
     inbox::Inbox,
     mail::Mail,
+    people::Consent,
     send::{Sent, answer_to},
     subscription::{Event, Subscription},
     upload::Upload,

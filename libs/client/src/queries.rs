@@ -86,6 +86,12 @@ impl Client {
         }
     }
 
+    /// Says how far the work on the open task `id` is. It shows in the task's status, and wakes nobody.
+    pub async fn set_progress(&self, id: HandoffId, progress: &str) -> Result<()> {
+        let request = v1::SetProgressRequest { id: id.to_string(), progress: progress.to_owned() };
+        self.ask(request, |mut rpc, r| async move { rpc.set_progress(r).await }).await.map(drop)
+    }
+
     /// Withdraws a handoff. With `working`, also a task that has been acked.
     pub async fn cancel(&self, id: HandoffId, working: bool) -> Result<v1::CancelHandoffResponse> {
         let request = v1::CancelHandoffRequest { id: id.to_string(), working };

@@ -82,6 +82,12 @@ impl Authority {
         })
     }
 
+    /// Whether any token is that person's.
+    pub(crate) fn knows(&self, person: Name) -> bool {
+        self.reread();
+        self.loaded().grants.values().any(|grant| grant.person == person)
+    }
+
     pub(crate) async fn follow_file(self: Arc<Self>, drain: Drain) {
         while tokio::time::timeout(REREAD_INTERVAL, drain.started()).await.is_err() {
             self.reread();

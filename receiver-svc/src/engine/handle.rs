@@ -16,8 +16,8 @@ use xfer_proto::{
 use super::call::{Message, Rule, SendOrder, Shared};
 use crate::{
     mailbox::{
-        Ending, Error, Incoming, InstanceId, Needs, Record, Registration, ReplicaId, StoreError,
-        WorkingSet,
+        Actor, Consent, Ending, Error, Incoming, InstanceId, Needs, Record, Registration,
+        ReplicaId, Session, StoreError, WorkingSet,
     },
     metrics::Metrics,
     store::Reader,
@@ -100,6 +100,7 @@ impl EngineHandle {
         name: Name,
         ids: Vec<Option<HandoffId>>,
         ending: Ending,
+        actor: Actor,
     ) -> Result<Vec<State>, Error> {
         let mut needs =
             Needs { ids: ids.iter().flatten().copied().collect(), ..Needs::mailbox(name) };
@@ -109,7 +110,7 @@ impl EngineHandle {
             needs.names.extend(records.iter().map(|record| record.sender));
         }
         let acked = self.call(needs, move |set| {
-            let mut ack = |id| set.ack(name, id, &ending);
+            let mut ack = |id| set.ack(name, id, &ending, actor);
             Ok(ids.iter().map(|id| id.map_or(State::Unspecified, &mut ack)).collect())
         });
         acked.await
@@ -154,6 +155,39 @@ impl EngineHandle {
 
     pub(crate) async fn remove(&self, name: Name, force: bool) -> Result<(), Error> {
         self.call(Needs::mailbox(name), move |set| set.remove(name, force)).await
+    }
+
+    pub(crate) async fn set_progress(&self, task: &Record, progress: String) -> Result<(), Error> {
+        let (id, mailbox) = (task.id, Needs::mailbox(task.recipient));
+        self.call(Needs { ids: vec![id], ..mailbox }, move |set| set.set_progress(id, &progress))
+            .await
+    }
+
+    /// Returns how many handoffs that let through or held. The consent commits first, so each
+    /// handoff that another replica takes meanwhile either meets it or is screened again here.
+    pub(crate) async fn set_consent(
+        &self,
+        person: Name,
+        consent: Consent,
+        is_given: bool,
+    ) -> Result<u32, Error> {
+        const MAILBOXES_AT_ONCE: usize = 64;
+        self.call(Needs::default(), move |set| Ok(set.set_consent(person, &consent, is_given)?))
+            .await?;
+        let mut moved = 0;
+        for names in self.reader.sessions_of(person).await?.chunks(MAILBOXES_AT_ONCE) {
+            let (needs, names) =
+                (Needs { names: names.to_vec(), ..Needs::default() }, names.to_vec());
+            let screening = self.call(needs, move |set| {
+                names.iter().try_fold(0, |moved, &name| Ok(moved + set.screen_again(name)?))
+            });
+            moved += screening.await?;
+        }
+        Ok(moved)
+    }
+
+    pub(crate) async fn accepted_people(&self, session: Session) -> Result<Vec<Name>, Error> {
+        self.call(Needs::default(), move |set| Ok(set.consents(&session)?.people.clone())).await
     }
 
     pub(crate) async fn cancel(

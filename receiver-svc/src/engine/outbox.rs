@@ -37,6 +37,7 @@ impl QueuedBytes {
     }
 }
 
+#[expect(clippy::large_enum_variant, reason = "nearly every event is mail")]
 pub(crate) enum Event {
     /// With the agent that it is to be rendered for.
     Mail(Mail, Arc<Agent>),
@@ -124,6 +125,7 @@ impl Outbox {
         let counts = |heartbeat: &Heartbeat| (heartbeat.available, heartbeat.arrivals);
         state.is_heartbeat_due |= !state.has_had_heartbeat
             || !heartbeat.lost_leases.is_empty()
+            || heartbeat.held != state.heartbeat.held
             || (is_watcher && counts(&heartbeat) != counts(&state.heartbeat));
         if !heartbeat.lost_leases.is_empty() {
             // A heartbeat goes ahead of the queue, so the envelope must not follow it.

@@ -198,7 +198,8 @@ impl Stream {
             waiting: mailbox.waiting,
             lost_leases,
             available: mailbox.available(takes_notices),
-            arrivals: mailbox.last_position.cast_unsigned(),
+            arrivals: mailbox.arrivals,
+            held: mailbox.held_mail(),
         };
         let is_watcher = mailbox.subscriber(id).is_some_and(|own| own.role == Role::Watcher);
         let wants_more = !mail.is_empty() && self.credit(set, id) > 0;
@@ -215,7 +216,7 @@ impl Stream {
     }
 
     fn agent(&self, set: &mut WorkingSet<'_>) -> Result<(i64, Arc<Agent>), StoreError> {
-        let version = set.mailbox(self.name).map_or(0, |mailbox| mailbox.agent_version);
+        let version = set.mailbox(self.name).map_or(0, |mailbox| mailbox.entry_version);
         let agent = match &self.agent {
             StreamAgent::Own(agent) => Arc::clone(agent),
             StreamAgent::Entry(Some((cached, agent))) if *cached == version => Arc::clone(agent),

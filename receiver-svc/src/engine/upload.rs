@@ -40,9 +40,11 @@ impl PendingUpload {
 
     /// Every chunk but the last has [`crate::mailbox::CHUNK_BYTES`].
     pub(crate) async fn save(&mut self, chunk: Vec<u8>) -> Result<(), Error> {
-        let (id, number) = (self.id, self.chunks);
+        let (id, account, number) = (self.id, self.incoming.account, self.chunks);
         self.chunks += 1;
-        self.engine.call(Needs::default(), move |set| set.save_chunk(id, number, &chunk)).await
+        self.engine
+            .call(Needs::default(), move |set| set.save_chunk(id, account, number, &chunk))
+            .await
     }
 
     pub(crate) async fn finish(self) -> Result<Receipt, Error> {

@@ -53,7 +53,7 @@ impl EngineHandle {
         loop {
             let claim = Arc::clone(&claim);
             match self.call(claim.needs(), move |set| set.subscribe(&claim, id)).await {
-                Err(Error::Denied(Denial::Held(_))) if Instant::now() < deadline => {
+                Err(Error::Denied(Denial::NameInUse(_))) if Instant::now() < deadline => {
                     drop(timeout_at(deadline, changes.changed()).await);
                 }
                 claimed => break claimed?,

@@ -19,7 +19,7 @@ pub(super) fn paragraph(handoff: &Handoff, audience: Audience<'_>, room: usize) 
     let are_saved = audience.options.saves_attachments && !audience.doc_dir.is_empty();
     let mut text = String::from("\n\n**Attachments**: ");
     let mut listed = 0;
-    for file in &files {
+    for file in files.iter().filter(|_| audience.may_quote(handoff)) {
         let saved = are_saved.then(|| path::attachment(audience.doc_dir, id, &file.name));
         let comma = if listed == 0 { "" } else { ", " };
         let place = Code(saved.as_ref().unwrap_or(&file.name));

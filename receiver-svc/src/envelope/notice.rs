@@ -11,14 +11,23 @@ use super::markdown::{Code, Prose};
 /// A sender's header always goes on with "from", and [`Prose`] lets no text of theirs make one.
 pub(super) const HEADER: &str = "📨 [Xfer notice]";
 
-pub(super) fn describe(text: &mut String, handoff: &Handoff, notice: &Notice) {
+pub(super) fn describe(text: &mut String, handoff: &Handoff, notice: &Notice, may_quote: bool) {
     let (task, peer) = (Code(&handoff.reply_to), Code(&notice.peer));
-    if notice.kind() == NoticeKind::Withdrawn {
-        append!(*text, "\n\n**Task**: {task} was withdrawn by {peer}. Stop working on it.");
-    } else {
-        append!(*text, "\n\n**Task**: {task}, which you sent to {peer}, failed without an answer.");
+    append!(*text, "\n\n**Task**: {task}");
+    match notice.kind() {
+        NoticeKind::Withdrawn => append!(*text, " was withdrawn by {peer}. Stop working on it."),
+        NoticeKind::EndedByHand => {
+            append!(*text, ", from {peer}, was ended by your user. Stop working on it.")
+        }
+        _ => append!(*text, ", which you sent to {peer}, failed without an answer."),
     }
-    if !notice.reason.is_empty() {
+    if !notice.reason.is_empty() && !may_quote {
+        let id = &handoff.id;
+        append!(
+            *text,
+            "\n\n**Reason**: use your xfer `read` tool on `{id}`, or run `xfer show {id} --doc`."
+        );
+    } else if !notice.reason.is_empty() {
         let reason = shorten(&notice.reason, limits::REASON_BYTES);
         append!(*text, "\n\n**Reason**: {}", Prose(&reason));
     }

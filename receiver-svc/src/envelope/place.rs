@@ -1,15 +1,11 @@
 //! The paragraphs that tell an agent where to edit.
 
-use xfer_proto::{
-    Kinship, Matches, path,
-    text::shorten,
-    v1::{EditTarget, Handoff, Kind, Workspace},
-};
+use xfer_proto::{Kinship, text::shorten, v1::Workspace};
 
 use super::{
-    audience::Audience,
     changes,
     markdown::{Code, Prose},
+    reading::Reading,
 };
 
 const EDIT_HERE: &str = "make all file edits here unless the doc says otherwise.";
@@ -23,33 +19,65 @@ const NAME_CHARS: usize = 100;
 const LISTED_PATH_CHARS: usize = 200;
 const LISTED_CHECKOUTS: usize = 3;
 
-/// Adds the paragraphs, and returns the directory that they say to edit.
-pub(super) fn describe(
-    text: &mut String,
-    handoff: &Handoff,
-    audience: Audience<'_>,
-) -> Option<String> {
-    let here = audience.agent.workspace.as_ref();
-    let stays = audience.options.own_checkout || handoff.edit_target() == EditTarget::Recipient;
-    let sender = handoff.workspace();
-    let is_local = here.zip(sender).is_some_and(|(here, sender)| here.shares_machine(sender));
-    if let Some(sender) = sender {
-        sender_cwd(text, sender, stays, is_local);
-        sender_checkout(text, sender, is_local || handoff.changes.is_some());
-        if let Some(changes) = &handoff.changes {
-            return changes::describe(text, handoff, (sender, changes), audience.agent, stays);
+/// Where the reader is told to work.
+#[derive(Default)]
+pub(super) struct Place {
+    /// Unset where no one directory is named, or the changes have yet to be applied.
+    pub(super) dir: Option<String>,
+    /// Edits there reach the sender only as the changes of a reply.
+    pub(super) is_apart: bool,
+}
+
+/// Adds the paragraphs.
+pub(super) fn describe(text: &mut String, reading: Reading<'_>) -> Place {
+    let Some(sender) = reading.sender() else {
+        let here = reading.here().filter(|_| reading.stays() && reading.is_work());
+        return Place { dir: here.map(|here| own_checkout(text, here, None)), is_apart: false };
+    };
+    let (is_local, changes) = (reading.is_local(sender), reading.handoff.changes.as_ref());
+    if reading.audience.may_quote(reading.handoff) || !reading.is_from_other() {
+        sender_cwd(text, sender, !reading.points_at_sender(), is_local);
+        // The first round's branch and commit would be stale.
+        if Some(sender) == reading.handoff.workspace() {
+            sender_checkout(text, sender, is_local || changes.is_some());
         }
     }
-    if stays {
-        let here = here.filter(|_| handoff.kind() != Kind::Notification)?;
-        own_checkout(text, here, sender);
-        return Some(here.cwd.clone());
+    if let Some(changes) = changes {
+        return changes::describe(text, reading, sender, changes);
     }
-    let sender = sender?;
-    if is_local {
-        return Some(sender.cwd.clone());
+    if reading.points_at_sender() && is_local {
+        return Place { dir: Some(sender.cwd.clone()), is_apart: false };
     }
-    matching_checkout(text, sender, &audience.agent.matches(sender))
+    if !reading.points_at_sender() && !reading.is_work() {
+        return Place::default();
+    }
+    if let Some(checkout) = reading.thread_checkout(sender) {
+        let dir = reading.directory_in(checkout, sender);
+        append!(
+            *text,
+            "{YOUR_CHECKOUT}{} has this thread's work. {}",
+            Code(&dir),
+            edit_there(reading)
+        );
+        return Place { dir: Some(dir), is_apart: true };
+    }
+    if reading.stays() {
+        let here = reading.here();
+        let is_apart =
+            !is_local && !reading.goes_back() && here.is_some_and(|here| here.shares_repo(sender));
+        return Place { dir: here.map(|here| own_checkout(text, here, Some(sender))), is_apart };
+    }
+    let is_in_git = !sender.commit.is_empty() || !sender.repos.is_empty();
+    Place { dir: matching_checkout(text, reading, sender), is_apart: is_in_git }
+}
+
+/// Follows the name of a directory. After "make all file edits here", it says what that comes to.
+pub(super) fn edit_there(reading: Reading<'_>) -> &'static str {
+    if reading.points_at_sender() {
+        "On this machine, \"here\" means that directory."
+    } else {
+        "Edit there."
+    }
 }
 
 fn sender_cwd(text: &mut String, sender: &Workspace, stays: bool, is_local: bool) {
@@ -86,19 +114,24 @@ fn sender_checkout(text: &mut String, sender: &Workspace, are_in_reach: bool) {
     });
 }
 
-fn own_checkout(text: &mut String, here: &Workspace, sender: Option<&Workspace>) {
+fn own_checkout(text: &mut String, here: &Workspace, sender: Option<&Workspace>) -> String {
     append!(*text, "{YOUR_CHECKOUT}{}. Edit there.", Code(&here.cwd));
-    let Some(sender) = sender else { return };
-    if here.shares_repo(sender) && commits_differ(sender, here) {
+    if sender.is_some_and(|sender| here.shares_repo(sender) && commits_differ(sender, here)) {
         append!(
             *text,
             " Its commit differs from the sender's: it is at {}.",
             Code(short_commit(here))
         );
     }
+    here.cwd.clone()
 }
 
-fn matching_checkout(text: &mut String, sender: &Workspace, found: &Matches<'_>) -> Option<String> {
+fn matching_checkout(
+    text: &mut String,
+    reading: Reading<'_>,
+    sender: &Workspace,
+) -> Option<String> {
+    let found = reading.matches(sender);
     match (found.kinship, &found.checkouts[..]) {
         (Kinship::Unrelated, _) => {
             if sender.branch.len() + sender.commit.len() + sender.repos.len() > 0 {
@@ -115,7 +148,7 @@ fn matching_checkout(text: &mut String, sender: &Workspace, found: &Matches<'_>)
             list(text, checkouts);
             text.push_str(". That may be another project: confirm the repository before editing.");
         }
-        (_, [checkout]) => return Some(one_checkout(text, sender, checkout)),
+        (_, [checkout]) => return Some(one_checkout(text, reading, sender, checkout)),
         (_, checkouts) => {
             append!(
                 *text,
@@ -130,8 +163,13 @@ fn matching_checkout(text: &mut String, sender: &Workspace, found: &Matches<'_>)
     None
 }
 
-fn one_checkout(text: &mut String, sender: &Workspace, checkout: &Workspace) -> String {
-    let dir = path::join(checkout.top(), &sender.relative_cwd());
+fn one_checkout(
+    text: &mut String,
+    reading: Reading<'_>,
+    sender: &Workspace,
+    checkout: &Workspace,
+) -> String {
+    let dir = reading.directory_in(checkout, sender);
     append!(*text, "{YOUR_CHECKOUT}{} is the same repository, ", Code(&dir));
     if checkout.shares_branch(sender) {
         text.push_str("on that branch");
@@ -143,7 +181,7 @@ fn one_checkout(text: &mut String, sender: &Workspace, checkout: &Workspace) -> 
         let branch = shorten(&checkout.branch, NAME_CHARS);
         append!(*text, "but its branch differs: it is on {}", Code(&branch));
     }
-    text.push_str(". Edit there, even if the sender's path exists here.");
+    append!(*text, ". {}", edit_there(reading));
     if commits_differ(sender, checkout) {
         append!(
             *text,

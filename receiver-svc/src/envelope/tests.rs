@@ -10,6 +10,17 @@ use xfer_proto::{
 
 use super::*;
 
+/// A handoff that is the first of its thread.
+fn render(
+    handoff: Handoff,
+    accepted_at: Moment,
+    attempt: u32,
+    audience: Audience<'_>,
+    now: Moment,
+) -> Envelope {
+    super::render(handoff, &ThreadContext::default(), accepted_at, attempt, audience, now)
+}
+
 const ACCEPTED: Moment = Moment(1_800_000_000_000_000);
 
 fn checkout(machine: &str, root: &str, branch: &str, commit: &str) -> Workspace {
@@ -48,7 +59,15 @@ fn agent(checkouts: &[Workspace]) -> Agent {
 }
 
 fn audience(agent: &Agent) -> Audience<'_> {
-    Audience { agent, doc_dir: "/home/b/docs", operator_note: "", options: Default::default() }
+    // The handoffs of these tests name no person, and neither does their reader.
+    Audience {
+        agent,
+        person: "",
+        is_session: false,
+        doc_dir: "/home/b/docs",
+        operator_note: "",
+        options: Default::default(),
+    }
 }
 
 fn shown(handoff: Handoff, checkouts: &[Workspace]) -> String {
@@ -102,7 +121,11 @@ fn an_answer() {
         edit_target: EditTarget::Recipient.into(),
         ..task(Origin::Agent(sender()))
     };
-    insta::assert_snapshot!(shown(answer, &[checkout("desk", "/home/b/app", "fix/login", "1")]));
+    let reader = agent(&[checkout("desk", "/home/b/app", "fix/login", "1")]);
+    let thread = ThreadContext { is_answer: true, ..ThreadContext::default() };
+    let envelope = super::render(answer, &thread, ACCEPTED, 1, audience(&reader), ACCEPTED);
+    assert_eq!(envelope.edit_dir, "");
+    insta::assert_snapshot!(envelope.text);
 }
 
 #[test]
@@ -115,12 +138,9 @@ fn from_the_web() {
 
 #[test]
 fn from_a_service_inline_late_and_again_with_a_note() {
-    let audience = Audience {
-        agent: &Agent::default(),
-        doc_dir: "",
-        operator_note: "Never push to main.",
-        options: Default::default(),
-    };
+    let agent = Agent::default();
+    let audience =
+        Audience { doc_dir: "", operator_note: "Never push to main.", ..audience(&agent) };
     let later = ACCEPTED.plus(Duration::from_secs(7 * 3600));
     insta::assert_snapshot!(
         render(task(Origin::Service(ServiceOrigin {})), ACCEPTED, 2, audience, later).text
@@ -239,8 +259,6 @@ fn changes_name_a_directory_only_once_it_holds_them() {
         assert_eq!(envelope.edit_dir, edit_dir);
         assert_eq!(envelope.text.contains("`xfer apply t1`"), edit_dir.is_empty());
     }
-    let answer = Handoff { reply_to: "t0".into(), ..handoff };
-    assert!(shown(answer, &[main]).contains("`xfer apply t1 --here`"));
 }
 
 #[test]
@@ -315,7 +333,7 @@ proptest! {
         handoff.check().unwrap();
         let agent = agent(&[Workspace { repos, ..checkout("desk", &format!("/{own_root}"), "main", "2") }]);
         let (doc_dir, note) = (format!("/{doc_dir}"), "note ".repeat(200));
-        let audience = Audience { agent: &agent, doc_dir: &doc_dir, operator_note: note.trim(), options: ConsumerOptions { saves_attachments, ..Default::default() } };
+        let audience = Audience { doc_dir: &doc_dir, operator_note: note.trim(), options: ConsumerOptions { saves_attachments, ..Default::default() }, ..audience(&agent) };
         let envelope = render(handoff.clone(), ACCEPTED, 1, audience, ACCEPTED);
         let mut holder = agent.clone();
         holder.checkouts[0].applied_id = "t1".into();
@@ -327,8 +345,8 @@ proptest! {
         let (paragraphs, labels, spans) = structure(&envelope.text);
         prop_assert_eq!(paragraphs, 10);
         prop_assert_eq!(labels, ["Handoff", "Request", "Doc", "Attachments", "Sender cwd", "Sender checkout", "Your checkout"]);
-        // The files' spans lie between the document's and the last ten.
-        let last = &spans[spans.len() - 10..];
+        // The files' spans lie between the document's and the last seventeen.
+        let last = &spans[spans.len() - 17..];
         prop_assert_eq!([&spans[1], &last[0], &last[4]], [&envelope.doc_path, &cwd, &envelope.edit_dir]);
         prop_assert!(!envelope.text.contains(|c| c != '\n' && text::is_disruptive(c)));
         prop_assert!(envelope.text.chars().count() <= TEXT_CHARS);

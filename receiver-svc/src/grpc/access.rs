@@ -7,11 +7,11 @@ use tonic::{
     Request, Status,
     service::{Interceptor, interceptor::InterceptedService},
 };
-use xfer_proto::Name;
+use xfer_proto::{Name, SESSION_METADATA, v1::HandoffStatus};
 
 use crate::{
     auth::{Authority, Grant, Scope},
-    mailbox::{Account, Error, Record},
+    mailbox::{Account, Actor, Denial, Error, Record, mark_for},
 };
 
 pub(super) fn guard<S>(service: S, authority: Arc<Authority>) -> InterceptedService<S, Guard> {
@@ -31,7 +31,8 @@ impl Interceptor for Guard {
         let grant = self.0.grant(token.trim());
         let grant =
             grant.ok_or_else(|| Status::unauthenticated("the token is unknown or revoked"))?;
-        request.extensions_mut().insert(Caller(grant));
+        let is_session = request.metadata().contains_key(SESSION_METADATA);
+        request.extensions_mut().insert(Caller { grant, is_session });
         Ok(request)
     }
 }
@@ -43,7 +44,10 @@ fn no_token() -> Status {
 }
 
 #[derive(Clone)]
-pub(super) struct Caller(Arc<Grant>);
+pub(super) struct Caller {
+    grant: Arc<Grant>,
+    is_session: bool,
+}
 
 impl Caller {
     /// The caller of `request`, and its message.
@@ -54,11 +58,15 @@ impl Caller {
 
     /// Whose token it called with.
     pub(super) fn person(&self) -> Name {
-        self.0.person
+        self.grant.person
+    }
+
+    pub(super) fn actor(&self) -> Actor {
+        Actor { person: self.person(), is_session: self.is_session }
     }
 
     pub(super) fn scope(&self) -> &Scope {
-        &self.0.scope
+        &self.grant.scope
     }
 
     /// A token that covers every name could remove anyone's mail, so no share binds it.
@@ -66,7 +74,7 @@ impl Caller {
         if self.scope().is_everyone() {
             Account::UNLIMITED
         } else {
-            Account::of_token(self.0.label)
+            Account::of_token(self.grant.label)
         }
     }
 
@@ -80,8 +88,20 @@ impl Caller {
         )))
     }
 
-    pub(super) fn may_see(&self, record: &Record) -> bool {
-        self.scope().covers(&record.sender) || self.scope().covers(&record.recipient)
+    pub(super) fn check_readable(&self, record: &Record) -> Result<(), Denial> {
+        if !self.scope().covers(&record.sender) && !self.scope().covers(&record.recipient) {
+            Err(Denial::NoSuchHandoff(record.id))
+        } else if !record.is_readable_by(self.actor()) {
+            Err(Denial::NotAccepted(record.id))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// `status` as it is returned to this caller.
+    pub(super) fn marked(&self, mut status: HandoffStatus) -> HandoffStatus {
+        status.handoff.iter_mut().for_each(|handoff| mark_for(self.person(), handoff));
+        status
     }
 
     /// Runs a call that waits, unless it has to end first.
@@ -99,8 +119,8 @@ impl Caller {
     /// Waits until a long call has to end, and gives the status to end it with.
     pub(super) async fn interruption(&self, drain: &Drain) -> Status {
         tokio::select! {
-            () = self.0.revoked.cancelled() => Status::unauthenticated("the token was revoked"),
-            () = self.0.reassigned.cancelled() => {
+            () = self.grant.revoked.cancelled() => Status::unauthenticated("the token was revoked"),
+            () = self.grant.reassigned.cancelled() => {
                 Status::unavailable(format!("the token is no longer {}'s; call again", self.person()))
             }
             () = drain.started() => Drain::status(),

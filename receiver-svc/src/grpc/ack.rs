@@ -35,7 +35,7 @@ pub(super) async fn one(
         }
     };
     let ids = request.ids.into_iter().map(|id| id.parse().ok()).collect();
-    let states = handlers.engine.ack(name, ids, ending).await?;
+    let states = handlers.engine.ack(name, ids, ending, caller.actor()).await?;
     Ok(AckResponse { states: states.into_iter().map(i32::from).collect() })
 }
 

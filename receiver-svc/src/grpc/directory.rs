@@ -44,6 +44,7 @@ pub(super) async fn list(
     for (name, status) in &mut found {
         if let Some(agent) = status.agent.as_mut().filter(|_| !caller.scope().covers(name)) {
             agent.workspace = None;
+            status.held.clear();
         }
     }
     let (agents, next_page_token) = pages::cut(found, size);

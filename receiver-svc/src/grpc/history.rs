@@ -1,12 +1,13 @@
-//! The calls that follow handoffs: look up, list, wait and cancel.
+//! The calls that follow handoffs: look up, list, wait, cancel and report progress.
 
+use foldhash::HashSet;
 use tonic::Status;
 use xfer_proto::{
-    HandoffId, Invalid, Name, limits,
+    HandoffId, Invalid, Name, limits, text,
     v1::{
         CancelHandoffRequest, CancelHandoffResponse, GetHandoffRequest, GetHandoffResponse,
-        HandoffStatus, Kind, ListHandoffsRequest, ListHandoffsResponse, State, WaitForTasksRequest,
-        WaitForTasksResponse,
+        HandoffStatus, Kind, ListHandoffsRequest, ListHandoffsResponse, SetProgressRequest,
+        SetProgressResponse, State, WaitForTasksRequest, WaitForTasksResponse,
     },
 };
 
@@ -24,7 +25,9 @@ pub(super) async fn find(
 ) -> Result<(Record, HandoffStatus), Status> {
     let id = HandoffId::parse("id", id)?;
     let found = handlers.engine.reader().statuses(vec![id]).await?.pop();
-    Ok(found.filter(|(record, _)| caller.may_see(record)).ok_or(Denial::NoSuchHandoff(id))?)
+    let (record, status) = found.ok_or(Denial::NoSuchHandoff(id))?;
+    caller.check_readable(&record)?;
+    Ok((record, status))
 }
 
 pub(super) async fn get(
@@ -36,7 +39,7 @@ pub(super) async fn get(
     if !request.omit_document {
         status = handlers.engine.reader().with_document(record).await?;
     }
-    Ok(GetHandoffResponse { status: Some(status) })
+    Ok(GetHandoffResponse { status: Some(caller.marked(status)) })
 }
 
 pub(super) async fn list(
@@ -57,15 +60,30 @@ pub(super) async fn list(
         id_part: HandoffId::parse_optional("id_part", &request.id_part)?,
         only_tasks: request.only_tasks,
         only_open: request.only_open,
+        only_held: request.only_held,
         state: (state != State::Unspecified).then_some(state),
         scope: caller.scope().clone(),
         before: pages::position(&request.page_token)?,
     };
     let size = pages::size(request.page_size);
     let found = handlers.engine.reader().history(filter, size as usize + 1).await?;
-    let (mut statuses, next_page_token) = pages::cut(found, size);
-    // One that expired a moment ago is still stored under its old state.
-    statuses.retain(|status| state == State::Unspecified || status.state() == state);
+    // A client from before held mail may be a session, and does not say so.
+    let with_held = request.with_held || request.only_held;
+    let hidden: HashSet<HandoffId> = (found.iter().map(|(record, _)| record))
+        .filter(|record| {
+            let is_held_for_caller = record.is_held && record.screened_for == Some(caller.person());
+            !record.is_readable_by(caller.actor()) || (is_held_for_caller && !with_held)
+        })
+        .map(|record| record.id)
+        .collect();
+    let found = found.into_iter().map(|(record, status)| (record.seq, caller.marked(status)));
+    let (mut statuses, next_page_token) = pages::cut(found.collect(), size);
+    statuses.retain(|status| {
+        // One that expired a moment ago is still stored under its old state.
+        (state == State::Unspecified || status.state() == state)
+            && (status.held || !request.only_held)
+            && !status.handoff().id.parse().is_ok_and(|id| hidden.contains(&id))
+    });
     Ok(ListHandoffsResponse { statuses, next_page_token })
 }
 
@@ -77,8 +95,9 @@ pub(super) async fn wait(
     let ids = requests::ids("ids", &request.ids, limits::WAIT_IDS)?;
     let (records, mut senders) = (handlers.engine.reader().records(ids.clone()).await?, Vec::new());
     for &id in &ids {
-        let record = records.iter().find(|record| record.id == id && caller.may_see(record));
+        let record = records.iter().find(|record| record.id == id);
         let record = record.ok_or(Denial::NoSuchHandoff(id))?;
+        caller.check_readable(record)?;
         if record.kind != Kind::Task {
             return Err(Invalid::new(
                 "ids",
@@ -102,7 +121,7 @@ pub(super) async fn wait(
     let status = |&id: &HandoffId| {
         let status =
             found.iter().find(|status| status.handoff.as_ref().is_some_and(|h| h.id == *id));
-        status.cloned().ok_or(Denial::NoSuchHandoff(id))
+        status.cloned().map(|status| caller.marked(status)).ok_or(Denial::NoSuchHandoff(id))
     };
     Ok(WaitForTasksResponse {
         statuses: ids.iter().map(status).collect::<Result<_, _>>()?,
@@ -120,4 +139,17 @@ pub(super) async fn cancel(
     Ok(CancelHandoffResponse {
         was_delivered: handlers.engine.cancel(&record, request.working).await?,
     })
+}
+
+pub(super) async fn set_progress(
+    handlers: &Handlers,
+    caller: Caller,
+    request: SetProgressRequest,
+) -> Result<SetProgressResponse, Status> {
+    let progress = text::fold(&request.progress);
+    Invalid::check_size("progress", progress.len(), limits::PATH_BYTES, "bytes")?;
+    let (task, _) = find(handlers, &caller, &request.id).await?;
+    caller.act_as(task.recipient)?;
+    handlers.engine.set_progress(&task, progress).await?;
+    Ok(SetProgressResponse {})
 }

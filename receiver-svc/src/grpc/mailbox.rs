@@ -3,7 +3,9 @@
 use tonic::{Request, Response, Status, Streaming};
 use xfer_proto::v1::{self, mailbox_service_server::MailboxService};
 
-use super::{Handlers, access::Caller, ack, attachments, directory, history, receive, subscribe};
+use super::{
+    Handlers, access::Caller, ack, attachments, consent, directory, history, receive, subscribe,
+};
 
 type Answer<T> = Result<Response<T>, Status>;
 
@@ -106,6 +108,19 @@ impl MailboxService for Handlers {
     ) -> Answer<v1::CancelHandoffResponse> {
         let (caller, request) = Caller::of(request)?;
         history::cancel(self, caller, request).await.map(Response::new)
+    }
+
+    async fn set_progress(
+        &self,
+        request: Request<v1::SetProgressRequest>,
+    ) -> Answer<v1::SetProgressResponse> {
+        let (caller, request) = Caller::of(request)?;
+        history::set_progress(self, caller, request).await.map(Response::new)
+    }
+
+    async fn accept(&self, request: Request<v1::AcceptRequest>) -> Answer<v1::AcceptResponse> {
+        let (caller, request) = Caller::of(request)?;
+        consent::accept(self, caller, request).await.map(Response::new)
     }
 
     async fn read_attachment(

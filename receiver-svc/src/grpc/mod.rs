@@ -3,6 +3,7 @@
 mod access;
 mod ack;
 mod attachments;
+mod consent;
 mod directory;
 mod history;
 mod mailbox;
@@ -37,6 +38,7 @@ const UPLOADS: usize = 32;
 #[derive(Clone)]
 struct Handlers {
     engine: EngineHandle,
+    authority: Arc<Authority>,
     envelope_note: Arc<str>,
     suggestions: Arc<Suggestions>,
     uploads: Arc<Semaphore>,
@@ -51,6 +53,7 @@ pub(crate) fn routes(
 ) -> Routes {
     let handlers = Handlers {
         engine,
+        authority: Arc::clone(&authority),
         envelope_note,
         suggestions: Arc::default(),
         uploads: Arc::new(Semaphore::new(UPLOADS)),

@@ -25,7 +25,7 @@ pub(super) async fn receive(
 ) -> Result<Response<ReceiveResponse>, Status> {
     let ReceiveRequest { agent, instance_id, activity, take_over, doc_dir, .. } = request;
     let options = request.options.unwrap_or_default();
-    let renderer = Renderer::new(doc_dir, options, &handlers.envelope_note)?;
+    let renderer = Renderer::new(caller.actor(), doc_dir, options, &handlers.envelope_note)?;
     let registration = requests::registration(&caller, agent, &instance_id, activity, take_over)?;
     let (name, instance) =
         (registration.name, registration.instance.unwrap_or_else(InstanceId::anonymous));
@@ -33,6 +33,7 @@ pub(super) async fn receive(
         registration,
         lessee: instance,
         keeps_entry: request.keep_entry,
+        must_exist: request.must_exist,
         reply_to: HandoffId::parse_optional("reply_to", &request.reply_to)?,
         takes_notices: options.notices,
         lease: requests::lease(request.lease)?,

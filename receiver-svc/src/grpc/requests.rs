@@ -21,7 +21,7 @@ pub(super) fn incoming(
     let incoming = route.map_err(Refusal::from).and_then(|route| {
         let forbidden = |denied: Status| Refusal::new(RefusalReason::Forbidden, denied.message());
         caller.act_as(route.sender).map_err(forbidden)?;
-        Ok(Incoming::new(route, handoff, caller.account())?)
+        Ok(Incoming::new(route, handoff, caller.account(), caller.person())?)
     });
     (id, incoming)
 }
@@ -38,6 +38,7 @@ pub(super) fn registration(
         name: caller.act_as(agent.check()?)?,
         agent: agent.into(),
         account: caller.account(),
+        actor: caller.actor(),
         instance: instance(instance_id)?,
         activity: Activity::try_from(activity)
             .map_err(|_| Invalid::new("activity", "is not a known activity"))?,

@@ -7,9 +7,11 @@ use crate::mailbox::{Denial, Error, StoreError};
 impl From<Denial> for Status {
     fn from(denial: Denial) -> Self {
         let code = match denial {
-            Denial::Held(_) => Code::AlreadyExists,
+            Denial::NameInUse(_) => Code::AlreadyExists,
+            Denial::NotAccepted(_) => Code::PermissionDenied,
             Denial::OtherProject { .. }
             | Denial::MailWaiting { .. }
+            | Denial::NotOpen(_)
             | Denial::AlreadyFinished(..) => Code::FailedPrecondition,
             Denial::NoSuchAgent(_) | Denial::NoSuchHandoff(_) => Code::NotFound,
             Denial::TakenOver(_) | Denial::Replaced(_) | Denial::Left(_) | Denial::Removed(_) => {

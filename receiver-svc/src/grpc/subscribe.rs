@@ -32,7 +32,7 @@ pub(super) async fn subscribe(
     let held_ids = requests::ids("held_ids", &request.held_ids, limits::UNACKED as usize)?;
     let mut options = request.options.unwrap_or_default();
     options.own_checkout |= request.shared;
-    let renderer = Renderer::new(doc_dir, options, &handlers.envelope_note)?;
+    let renderer = Renderer::new(caller.actor(), doc_dir, options, &handlers.envelope_note)?;
     let max_unacked = match request.max_unacked {
         0 => limits::DEFAULT_UNACKED,
         given => given.min(limits::UNACKED),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use xfer_proto::{
     Invalid, Name,
-    v1::{Activity, Agent, EditTarget, Kind, Receipt, RefusalReason, State},
+    v1::{Activity, Agent, Kind, Receipt, RefusalReason, ReplyEffect, State},
 };
 
 use super::{
@@ -14,14 +14,15 @@ use super::{
     record::{Record, Task, UploadId},
     register::{SEEN_PRECISION, entry_usage},
     room::RECORD_BYTES,
+    threads::Link,
     working_set::{Key, WorkingSet},
 };
 
 /// What the rules have decided of a handoff that may be stored.
 pub(super) struct Admitted {
-    parent: Option<Key>,
-    kind: Kind,
-    edit_target: EditTarget,
+    link: Link,
+    screened_for: Option<Name>,
+    is_held: bool,
     /// Its sender's directory entry, where the reply has no mailbox to wait in yet.
     new_sender: Option<Agent>,
 }
@@ -41,42 +42,56 @@ impl WorkingSet<'_> {
             return Ok(receipt);
         }
         let admitted = self.admit(incoming)?;
-        self.make_room(incoming.message_bytes())?;
+        self.make_room(incoming.message_bytes(), incoming.account)?;
         Ok(self.enqueue(incoming, admitted, upload))
     }
 
-    pub(super) fn duplicate(&self, incoming: &Incoming) -> Result<Option<Receipt>, Error> {
-        let Some(first) = self.find(incoming.route.id).map(|key| self.record(key)) else {
-            return Ok(None);
-        };
-        if first.fingerprint != incoming.fingerprint {
-            let message =
-                format!("`id` belongs to a different handoff: `{}`; use a new id", first.id);
+    pub(super) fn duplicate(&mut self, incoming: &Incoming) -> Result<Option<Receipt>, Error> {
+        let Some(key) = self.find(incoming.route.id) else { return Ok(None) };
+        if !self.is_same_handoff(key, incoming)? {
+            let id = incoming.route.id;
+            let message = format!("`id` belongs to a different handoff: `{id}`; use a new id");
             return Err(Error::refused(RefusalReason::IdConflict, message));
         }
-        Ok(Some(Receipt { duplicate: true, ..receipt(first, Activity::Unspecified) }))
+        Ok(Some(Receipt { duplicate: true, ..receipt(self.record(key), Activity::Unspecified) }))
+    }
+
+    /// Spelling out a default, or leaving it out, does not make another handoff.
+    fn is_same_handoff(&mut self, first: Key, incoming: &Incoming) -> Result<bool, Error> {
+        let Record { fingerprint, kind, edit_target, .. } = *self.record(first);
+        if fingerprint == incoming.fingerprint {
+            return Ok(true);
+        }
+        let Ok(link) = Error::split_refusal(self.link(incoming))? else { return Ok(false) };
+        Ok((link.kind, link.edit_target) == (kind, edit_target)
+            && incoming.fingerprints_as(kind, edit_target).contains(&fingerprint))
     }
 
     /// Makes every check but that of the store's room, and changes nothing.
     pub(super) fn admit(&mut self, incoming: &Incoming) -> Result<Admitted, Error> {
         let route = incoming.route;
-        self.check_mailbox(incoming)?;
-        let parent = self.parent(incoming)?;
+        let Some(session) = self.mailbox(route.recipient).map(|m| m.session.clone()) else {
+            let message = format!("`recipient` names no mailbox: `{}`", route.recipient);
+            return Err(Error::refused(RefusalReason::UnknownRecipient, message));
+        };
+        let link @ Link { parent, kind, people, thread, .. } = self.link(incoming)?;
         let goes_back = parent.is_some_and(|key| self.record(key).sender == route.recipient);
-        let kind = match incoming.kind {
-            Kind::Unspecified if goes_back => Kind::Notification,
-            Kind::Unspecified => Kind::Task,
-            given => given,
-        };
-        let edit_target = match incoming.edit_target {
-            EditTarget::Unspecified if goes_back => EditTarget::Recipient,
-            EditTarget::Unspecified => EditTarget::Sender,
-            given => given,
-        };
         if incoming.failed && !(goes_back && kind == Kind::Notification) {
             let rule = "is only for an answer: a notification to the sender of `reply_to`";
             return Err(Denial::Refused(Invalid::new("failed", rule).into()).into());
         }
+        let session = session.filter(|session| !people.is_expected_by(session.person));
+        let is_held = match &session {
+            Some(session) if self.must_hold(session, people, thread)? => {
+                let stranger = people.stranger_to(session.person);
+                self.check_held_room(route.recipient, stranger, incoming.bytes())?;
+                true
+            }
+            _ => {
+                self.check_mailbox_room(incoming)?;
+                false
+            }
+        };
         let awaits_reply = kind == Kind::Task && incoming.takes_replies;
         let new_sender = (awaits_reply && self.mailbox(route.sender).is_none()).then(|| Agent {
             name: route.sender.to_string(),
@@ -88,15 +103,12 @@ impl WorkingSet<'_> {
             incoming.account,
             Usage::bytes(incoming.bytes() + RECORD_BYTES).plus(entry),
         )?;
-        Ok(Admitted { parent, kind, edit_target, new_sender })
+        Ok(Admitted { link, screened_for: session.map(|s| s.person), is_held, new_sender })
     }
 
-    fn check_mailbox(&self, incoming: &Incoming) -> Result<(), Error> {
+    fn check_mailbox_room(&self, incoming: &Incoming) -> Result<(), Error> {
         let (recipient, limits) = (incoming.route.recipient, self.context.limits);
-        let Some(mailbox) = self.mailbox(recipient) else {
-            let message = format!("`recipient` names no mailbox: `{recipient}`");
-            return Err(Error::refused(RefusalReason::UnknownRecipient, message));
-        };
+        let mailbox = self.mailbox(recipient).expect("the mailbox was checked");
         let limit = if mailbox.waiting >= limits.mailbox_handoffs {
             format!("{} unfinished handoffs", limits.mailbox_handoffs)
         } else if mailbox.waiting_bytes + incoming.bytes() > limits.mailbox_bytes {
@@ -108,32 +120,14 @@ impl WorkingSet<'_> {
         Err(Error::refused(RefusalReason::Full, message))
     }
 
-    fn parent(&self, Incoming { route, .. }: &Incoming) -> Result<Option<Key>, Error> {
-        let Some(id) = route.reply_to else { return Ok(None) };
-        // One message for both causes, so that nobody learns of another's mail.
-        let Some(parent) = self.find_for(route.sender, id) else {
-            let message =
-                format!("`reply_to` names no handoff that was sent to `{}`", route.sender);
-            return Err(Error::refused(RefusalReason::Forbidden, message));
-        };
-        let limit = self.context.limits.reply_depth;
-        if self.record(parent).depth >= limit {
-            let message = format!(
-                "`reply_to` would make a chain more than {limit} replies deep, which looks like a \
-                 loop; stop, or start a new task without `reply_to`"
-            );
-            return Err(Error::refused(RefusalReason::ReplyChainTooDeep, message));
-        }
-        Ok(Some(parent))
-    }
-
     fn enqueue(
         &mut self,
         incoming: &Incoming,
         admitted: Admitted,
         upload: Option<UploadId>,
     ) -> Receipt {
-        let Admitted { parent, kind, edit_target, new_sender } = admitted;
+        let Admitted { link, screened_for, is_held, new_sender } = admitted;
+        let Link { parent, thread, kind, edit_target, people } = link;
         let (&Incoming { route, account, .. }, now) = (incoming, self.context.now.wall);
         if let Some(agent) = new_sender {
             self.write_entry(route.sender, agent.into(), account);
@@ -144,16 +138,20 @@ impl WorkingSet<'_> {
         let depth = parent.map_or(0, |key| self.record(key).depth + 1);
 
         let mailbox = self.mailbox_mut(route.recipient).expect("the mailbox was checked");
-        mailbox.waiting += 1;
-        mailbox.waiting_bytes += bytes;
         mailbox.last_position += 1;
+        mailbox.arrivals += u64::from(!is_held);
         let activity = mailbox.subscribers().next().map(|subscriber| subscriber.activity);
-        let record = Record {
+        let mut record = Record {
             seq: 0,
             id: route.id,
             sender: route.sender,
             recipient: route.recipient,
             reply_to: route.reply_to,
+            thread,
+            effect: ReplyEffect::Unspecified,
+            people,
+            screened_for,
+            is_held,
             position: mailbox.last_position,
             depth,
             bytes,
@@ -176,16 +174,16 @@ impl WorkingSet<'_> {
             attempts: 0,
             losses: 0,
             reject_reason: String::new(),
+            progress: None,
         };
+        mailbox.count_in(&record);
         let content = match parent.and_then(|key| self.passed_on_for(key, &record)) {
             Some(asker) => Arc::new(incoming.content.on_behalf_of(&asker)),
             None => Arc::clone(&incoming.content),
         };
         if let Some(parent) = parent {
             self.mark_news(route.recipient);
-            if record.answers(self.record(parent)) {
-                self.answer(parent, incoming.failed);
-            }
+            record.effect = self.take_reply(parent, &record, incoming);
         }
         let receipt = receipt(&record, activity.unwrap_or_default());
         self.insert(record, content);
@@ -205,5 +203,7 @@ fn receipt(record: &Record, activity: Activity) -> Receipt {
         duplicate: false,
         recipient_online: record.recipient_online,
         recipient_activity: activity.into(),
+        effect: record.effect.into(),
+        held: record.waits_for_consent(),
     }
 }

@@ -1,7 +1,12 @@
 //! What a sender wrote.
 
 use prost::{DecodeError, Message};
-use xfer_proto::v1::{EditTarget, Handoff, Kind};
+use xfer_proto::{
+    HandoffId,
+    v1::{EditTarget, Handoff, Kind},
+};
+
+use super::people::People;
 
 /// The document is apart from the rest of the handoff, so that retention can drop it first.
 #[derive(Debug, Clone)]
@@ -45,14 +50,25 @@ impl Content {
         Handoff::decode(&*self.header).expect("both constructors ensure that it decodes")
     }
 
-    /// The handoff, with the kind and edit target that the rules decided.
-    pub(super) fn into_handoff(self, kind: Kind, edit_target: EditTarget) -> Handoff {
-        let header = self.header();
+    pub(super) fn into_handoff(self, marks: Marks) -> Handoff {
+        let (header, People { person, sent_by, .. }) = (self.header(), marks.people);
         Handoff {
             document: self.document,
-            kind: kind.into(),
-            edit_target: edit_target.into(),
+            kind: marks.kind.into(),
+            edit_target: marks.edit_target.into(),
+            thread: marks.thread.as_str().to_owned(),
+            person: person.as_str().to_owned(),
+            passed_on_by: if sent_by == person { String::new() } else { sent_by.to_string() },
             ..header
         }
     }
+}
+
+/// What the rules have decided of a handoff, and add to what its sender wrote.
+#[derive(Clone, Copy)]
+pub(super) struct Marks {
+    pub(super) kind: Kind,
+    pub(super) edit_target: EditTarget,
+    pub(super) thread: HandoffId,
+    pub(super) people: People,
 }

@@ -5,13 +5,15 @@ use std::{mem, ops::Range, sync::Arc};
 use foldhash::HashSet;
 use xfer_proto::{
     HandoffId, Name, limits,
-    v1::{EditTarget, Handoff, Kind, LostLease, State},
+    v1::{Handoff, LostLease, State},
 };
 
 use super::{
     consumer::StreamId,
-    content::Content,
+    content::{Content, Marks},
     error::StoreError,
+    record::Record,
+    threads::ThreadContext,
     working_set::{Key, WorkingSet},
 };
 use crate::moment::Moment;
@@ -26,8 +28,10 @@ const DAMAGED: &str = "its document is damaged in xfer's store; send it again";
 pub(crate) struct Mail {
     pub(crate) id: HandoffId,
     content: Arc<Content>,
-    kind: Kind,
-    edit_target: EditTarget,
+    marks: Marks,
+    pub(crate) context: ThreadContext,
+    /// Its consumer is a session, whether or not its call says so.
+    pub(crate) is_for_session: bool,
     pub(crate) accepted_at: Moment,
     pub(crate) attempt: u32,
     pub(crate) bytes: u64,
@@ -35,7 +39,7 @@ pub(crate) struct Mail {
 
 impl Mail {
     pub(crate) fn into_handoff(self) -> Handoff {
-        Arc::unwrap_or_clone(self.content).into_handoff(self.kind, self.edit_target)
+        Arc::unwrap_or_clone(self.content).into_handoff(self.marks)
     }
 }
 
@@ -113,7 +117,7 @@ impl WorkingSet<'_> {
         let start = mailbox.leased_up_to + 1;
         let leases = mailbox.consumers.iter().flat_map(|consumer| consumer.leases.iter().copied());
         let leased: HashSet<i64> = leases.filter(|&at| at < 0 || at >= start).collect();
-        let is_free = |position| !leased.contains(&position);
+        let is_free = |record: &Record| !record.is_held && !leased.contains(&record.position);
 
         let mut keys = self.unfinished(name, i64::MIN..0, notices, is_free)?;
         let mut accepted = self.accepted(name);
@@ -159,9 +163,13 @@ impl WorkingSet<'_> {
                 self.reject(key, DAMAGED);
                 continue;
             };
-            let (id, kind, edit_target) = (record.id, record.kind, record.edit_target);
+            let (id, marks) = (record.id, record.marks());
             let (accepted_at, attempt) = (record.accepted_at, record.attempts.saturating_add(1));
-            found.push((key, Mail { id, content, kind, edit_target, accepted_at, attempt, bytes }));
+            let (context, is_for_session) = (self.thread_context(key)?, false);
+            found.push((
+                key,
+                Mail { id, content, marks, context, is_for_session, accepted_at, attempt, bytes },
+            ));
         }
         Ok(found)
     }
@@ -173,7 +181,7 @@ impl WorkingSet<'_> {
         name: Name,
         positions: Range<i64>,
         limit: usize,
-        filter: impl Fn(i64) -> bool + Copy,
+        filter: impl Fn(&Record) -> bool + Copy,
     ) -> Result<Vec<Key>, StoreError> {
         let (mut keys, mut unread) = (Vec::new(), Some(positions.clone()));
         let mut page = limit.min(PAGE);
@@ -195,8 +203,13 @@ impl WorkingSet<'_> {
         Ok(keys)
     }
 
-    fn is_wanted(&self, key: Key, positions: &Range<i64>, filter: impl Fn(i64) -> bool) -> bool {
+    fn is_wanted(
+        &self,
+        key: Key,
+        positions: &Range<i64>,
+        filter: impl Fn(&Record) -> bool,
+    ) -> bool {
         let record = self.record(key);
-        !record.state.is_final() && positions.contains(&record.position) && filter(record.position)
+        !record.state.is_final() && positions.contains(&record.position) && filter(record)
     }
 }

@@ -17,7 +17,7 @@ pub(crate) enum Error {
 #[derive(Debug, Clone, thiserror::Error)]
 pub(crate) enum Denial {
     #[error("another runtime is subscribed as `{0}`; stop it, or use another name")]
-    Held(Name),
+    NameInUse(Name),
     #[error(
         "{waiting} waiting for `{name}` in another project ({project}); go back to that project, \
          use another name, or take this one over"
@@ -31,6 +31,12 @@ pub(crate) enum Denial {
     NoSuchHandoff(HandoffId),
     #[error("`{0}` is already {state}, so it cannot be cancelled", state = .1.word())]
     AlreadyFinished(HandoffId, State),
+    #[error(
+        "`{0}` is from another person, and is not shown to a session until its user accepts it"
+    )]
+    NotAccepted(HandoffId),
+    #[error("`{0}` is not an open task, so it has no progress")]
+    NotOpen(HandoffId),
     #[error("`{0}` was taken over by another runtime")]
     TakenOver(Name),
     #[error("this stream of `{0}` was replaced by a newer one of the same instance")]

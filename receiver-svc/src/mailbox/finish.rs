@@ -9,7 +9,8 @@ use super::{
     consumer::InstanceId,
     error::{Denial, Error},
     model::Usage,
-    record::Task,
+    people::Actor,
+    record::{Record, Task},
     working_set::{Key, WorkingSet},
 };
 
@@ -27,13 +28,27 @@ pub(crate) enum Ending {
 
 impl WorkingSet<'_> {
     /// Returns the state that the handoff is left in.
-    pub(crate) fn ack(&mut self, name: Name, id: HandoffId, ending: &Ending) -> State {
-        let Some(key) = self.find_for(name, id) else { return State::Unspecified };
+    pub(crate) fn ack(
+        &mut self,
+        name: Name,
+        id: HandoffId,
+        ending: &Ending,
+        actor: Actor,
+    ) -> State {
+        let is_in_reach = |&key: &Key| !(actor.is_session && self.record(key).waits_for_consent());
+        let Some(key) = self.find_for(name, id).filter(is_in_reach) else {
+            return State::Unspecified;
+        };
         self.expire_if_due(key);
         match ending {
             Ending::Ack | Ending::Done => self.finish(key, State::Acked),
             Ending::Reject { reason, by } => {
-                if by.is_none() || *by == self.lessee_of(key) {
+                let is_unfinished = !self.record(key).state.is_final();
+                if is_unfinished && (by.is_none() || *by == self.lessee_of(key)) {
+                    if by.is_none() && !actor.is_session {
+                        self.tell_session_of_ending(key);
+                    }
+                    self.rejected_by.insert(id, actor.person);
                     self.reject(key, reason);
                 }
             }
@@ -51,7 +66,7 @@ impl WorkingSet<'_> {
         self.expire_if_due(key);
         let record = self.record(key);
         let (state, task, parent) = (record.state, record.task, record.reply_to);
-        let was_delivered = record.attempts > 0 || state == State::Acked;
+        let was_delivered = record.was_delivered();
         let is_withdrawal = even_if_working && matches!(task, Task::Open | Task::Cancelled);
         if matches!(state, State::Acked | State::Rejected) && !is_withdrawal {
             return Err(Denial::AlreadyFinished(id, state).into());
@@ -94,18 +109,13 @@ impl WorkingSet<'_> {
         let now = self.context.now.wall;
         let record = self.record_mut(key);
         (record.state, record.changed_at) = (state, now);
-        let (id, recipient, position) = (record.id, record.recipient, record.position);
-        let (account, bytes, is_notice) = (record.account, record.bytes, record.is_notice());
-        self.charge(account, Usage::bytes(bytes).negated());
+        let record = record.clone();
+        let Record { id, recipient, position, account, bytes, .. } = record;
+        self.charge(account, Usage::bytes(bytes).negated().plus(Usage::finished(bytes)));
         self.settle_task(key);
 
         let Some(mailbox) = self.mailbox_mut(recipient) else { return };
-        if is_notice {
-            mailbox.notices = mailbox.notices.saturating_sub(1);
-        } else {
-            mailbox.waiting = mailbox.waiting.saturating_sub(1);
-            mailbox.waiting_bytes = mailbox.waiting_bytes.saturating_sub(bytes);
-        }
+        mailbox.count_out(&record);
         if let Some(consumer) = mailbox.end_lease(position)
             && consumer.stream().is_some()
             && matches!(state, State::Cancelled | State::Expired)

@@ -3,7 +3,7 @@
 use std::{mem, sync::Arc};
 
 use xfer_proto::{
-    Invalid, Route, limits, stamp, summarize,
+    Invalid, Name, Route, limits, stamp, summarize,
     v1::{Attachment, EditTarget, Handoff, Kind, handoff::Origin},
 };
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
@@ -12,11 +12,15 @@ use super::{content::Content, model::Account, working_set::Needs};
 
 pub(crate) struct Incoming {
     pub(crate) route: Route,
-    pub(super) account: Account,
+    pub(crate) account: Account,
+    /// Whose token sent it.
+    pub(super) person: Name,
     pub(super) kind: Kind,
     pub(super) edit_target: EditTarget,
     pub(super) takes_replies: bool,
     pub(super) failed: bool,
+    pub(super) by_hand: bool,
+    has_own_summary: bool,
     pub(super) fingerprint: [u8; 16],
     pub(super) attached_bytes: u64,
     pub(super) content: Arc<Content>,
@@ -28,6 +32,7 @@ impl Incoming {
         route: Route,
         mut handoff: Handoff,
         account: Account,
+        person: Name,
     ) -> Result<Self, Invalid> {
         let document = mem::take(&mut handoff.document);
         let stamp = handoff.workspace().map(stamp::line).unwrap_or_default();
@@ -39,20 +44,41 @@ impl Incoming {
         // The contract's check leaves out byte-order marks, since sender-svc drops them.
         Invalid::check_size("document", body.len(), limits::DOCUMENT_BYTES, "bytes")?;
         let fingerprint = fingerprint(&handoff, body);
-        if handoff.summary.is_empty() {
+        let has_own_summary = !handoff.summary.is_empty();
+        if !has_own_summary {
             handoff.summary = summarize(body);
         }
         Ok(Self {
             route,
             account,
+            person,
             kind: handoff.kind(),
             edit_target: handoff.edit_target(),
             takes_replies: handoff.takes_replies(),
             failed: handoff.failed,
+            by_hand: handoff.by_hand,
+            has_own_summary,
             fingerprint,
             attached_bytes: Attachment::total_size(&handoff.attachments),
             content: Arc::new(Content::new(&handoff, document)),
         })
+    }
+
+    /// The fingerprints that it would have with `kind` and `edit_target` each given or left out.
+    pub(super) fn fingerprints_as(&self, kind: Kind, edit_target: EditTarget) -> Vec<[u8; 16]> {
+        let (mut header, document) = (self.content.header(), self.content.document());
+        if !self.has_own_summary {
+            header.summary.clear();
+        }
+        let body = &document[header.workspace().map_or(0, |sender| stamp::line(sender).len())..];
+        let mut fingerprints = Vec::new();
+        for kind in [Kind::Unspecified, kind] {
+            for edit_target in [EditTarget::Unspecified, edit_target] {
+                (header.kind, header.edit_target) = (kind.into(), edit_target.into());
+                fingerprints.push(fingerprint(&header, body));
+            }
+        }
+        fingerprints
     }
 
     /// Its size without the attachments.

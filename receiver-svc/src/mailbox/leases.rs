@@ -65,7 +65,9 @@ impl WorkingSet<'_> {
         let (Some(&first), Some(&last)) = (member.leases.first(), member.leases.last()) else {
             return Ok(());
         };
-        for key in self.unfinished(name, first..last + 1, usize::MAX, |at| member.has_lease(at))? {
+        for key in self.unfinished(name, first..last + 1, usize::MAX, |record| {
+            member.has_lease(record.position)
+        })? {
             let record = self.record_mut(key);
             record.losses += 1;
             if record.losses >= LOSSES {

@@ -9,10 +9,12 @@ mod content;
 mod deliver;
 mod error;
 mod finish;
+mod held;
 mod incoming;
 mod leases;
 mod model;
 mod notices;
+mod people;
 mod poll;
 mod record;
 mod register;
@@ -21,6 +23,7 @@ mod room;
 mod storage;
 mod subscribe;
 mod tasks;
+mod threads;
 mod uploads;
 mod working_set;
 
@@ -31,12 +34,16 @@ pub(crate) use self::{
     error::{Denial, Error, StoreError},
     finish::Ending,
     incoming::Incoming,
-    model::{Account, Limits, Mailbox, Usage},
+    model::{Account, Held, Limits, Mailbox, Session, Usage},
+    people::{Actor, People, mark_for},
     poll::{Poll, TextBytes},
     record::{Record, Task, UploadId},
     register::Registration,
-    storage::{FinishedDocument, MailboxChange, Room, Transaction, Upload, Writes},
+    storage::{
+        Consent, Consents, FinishedDocument, MailboxChange, Room, Transaction, Upload, Writes,
+    },
     subscribe::Claim,
+    threads::{FirstRound, ThreadContext},
     uploads::{CHUNK_BYTES, CHUNK_TIMEOUT},
     working_set::{Context, Needs, WorkingSet},
 };

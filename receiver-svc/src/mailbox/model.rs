@@ -1,11 +1,14 @@
 //! A mailbox as the store knows it, and the limits that apply to it.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
-use xfer_proto::{Name, limits};
+use xfer_proto::{Name, limits, v1::HeldMail};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::consumer::{Consumer, Eviction, StreamId};
+use super::{
+    consumer::{Consumer, Eviction, InstanceId, StreamId},
+    record::Record,
+};
 use crate::moment::Moment;
 
 /// The limits that an operator sets.
@@ -16,6 +19,9 @@ pub(crate) struct Limits {
     pub(crate) token_mailboxes: u32,
     pub(crate) mailbox_handoffs: u32,
     pub(crate) mailbox_bytes: u64,
+    /// What one person may have held in one mailbox.
+    pub(crate) held_handoffs: u32,
+    pub(crate) held_bytes: u64,
     pub(crate) reply_depth: u32,
     pub(crate) retention: Duration,
 }
@@ -38,20 +44,49 @@ impl Account {
 pub(crate) struct Usage {
     pub(crate) bytes: i64,
     pub(crate) mailboxes: i64,
+    /// Finished mail that still has its documents. It counts against no limit until the store is full.
+    pub(crate) finished_bytes: i64,
 }
 
 impl Usage {
     pub(super) fn bytes(bytes: u64) -> Self {
-        Self { bytes: bytes.cast_signed(), mailboxes: 0 }
+        Self { bytes: bytes.cast_signed(), ..Self::default() }
+    }
+
+    pub(super) fn finished(bytes: u64) -> Self {
+        Self { finished_bytes: bytes.cast_signed(), ..Self::default() }
     }
 
     pub(crate) fn plus(self, other: Self) -> Self {
-        Self { bytes: self.bytes + other.bytes, mailboxes: self.mailboxes + other.mailboxes }
+        Self {
+            bytes: self.bytes + other.bytes,
+            mailboxes: self.mailboxes + other.mailboxes,
+            finished_bytes: self.finished_bytes + other.finished_bytes,
+        }
     }
 
     pub(super) fn negated(self) -> Self {
-        Self { bytes: -self.bytes, mailboxes: -self.mailboxes }
+        Self {
+            bytes: -self.bytes,
+            mailboxes: -self.mailboxes,
+            finished_bytes: -self.finished_bytes,
+        }
     }
+}
+
+/// A consumer that acts for a model, as far as that decides which mail it gets.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Session {
+    pub(crate) person: Name,
+    /// Empty where it is not known.
+    pub(crate) machine: String,
+}
+
+/// One person's held mail in one mailbox.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Held {
+    pub(crate) handoffs: u32,
+    pub(crate) bytes: u64,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -59,17 +94,24 @@ pub(crate) struct Mailbox {
     pub(crate) name: Name,
     /// Rises with each change, so that a replica can tell that it has missed one.
     pub(crate) revision: i64,
-    /// Unfinished handoffs, without notices.
+    /// Unfinished handoffs, without notices or held mail.
     pub(crate) waiting: u32,
     pub(crate) waiting_bytes: u64,
     pub(crate) notices: u32,
+    pub(crate) held: BTreeMap<Name, Held>,
+    /// How many handoffs have come, held ones counting once they are let through.
+    pub(crate) arrivals: u64,
+    /// Set if the last consumer to come was a session.
+    pub(crate) session: Option<Session>,
+    /// The last watcher, whose polls are a session's even while its stream is broken.
+    pub(crate) watcher: Option<InstanceId>,
     /// Mail is numbered under the mailbox's lock, so positions commit in order.
     pub(crate) last_position: i64,
-    /// All unfinished mail up to this position is leased, so a search for free mail starts here.
+    /// All unfinished mail up to this position is leased or held, so a search for free mail starts here.
     pub(crate) leased_up_to: i64,
     pub(crate) last_seen: Moment,
     /// Changes with the directory entry.
-    pub(crate) agent_version: i64,
+    pub(crate) entry_version: i64,
     /// Who wrote the directory entry, and how much it was charged for that.
     pub(crate) account: Account,
     pub(crate) charged_bytes: u64,
@@ -87,10 +129,14 @@ impl Mailbox {
             waiting: 0,
             waiting_bytes: 0,
             notices: 0,
+            held: BTreeMap::new(),
+            arrivals: 0,
+            session: None,
+            watcher: None,
             last_position: 0,
             leased_up_to: 0,
             last_seen: now,
-            agent_version: 0,
+            entry_version: 0,
             account: Account::UNLIMITED,
             charged_bytes: 0,
             consumers: Vec::new(),
@@ -100,6 +146,44 @@ impl Mailbox {
 
     pub(super) fn usage(&self) -> Usage {
         Usage { mailboxes: 1, ..Usage::bytes(self.charged_bytes) }
+    }
+
+    /// Adds an unfinished handoff to the counters.
+    pub(super) fn count_in(&mut self, record: &Record) {
+        if record.is_notice() {
+            self.notices += 1;
+        } else if let Some(stranger) = held_from(record) {
+            let held = self.held.entry(stranger).or_default();
+            (held.handoffs, held.bytes) = (held.handoffs + 1, held.bytes + record.bytes);
+        } else {
+            self.waiting += 1;
+            self.waiting_bytes += record.bytes;
+        }
+    }
+
+    pub(super) fn count_out(&mut self, record: &Record) {
+        if record.is_notice() {
+            self.notices = self.notices.saturating_sub(1);
+        } else if let Some(stranger) = held_from(record) {
+            let held = self.held.entry(stranger).or_default();
+            held.handoffs = held.handoffs.saturating_sub(1);
+            held.bytes = held.bytes.saturating_sub(record.bytes);
+            self.held.retain(|_, held| held.handoffs > 0);
+        } else {
+            self.waiting = self.waiting.saturating_sub(1);
+            self.waiting_bytes = self.waiting_bytes.saturating_sub(record.bytes);
+        }
+    }
+
+    /// The mail that waits or is held.
+    pub(super) fn unfinished(&self) -> u32 {
+        self.waiting + self.held.values().map(|held| held.handoffs).sum::<u32>()
+    }
+
+    pub(crate) fn held_mail(&self) -> Vec<HeldMail> {
+        let held = self.held.iter();
+        held.map(|(person, held)| HeldMail { person: person.to_string(), handoffs: held.handoffs })
+            .collect()
     }
 
     /// The consumers that hold the name: those with an open stream.
@@ -187,4 +271,8 @@ impl Mailbox {
         let ended = self.end_consumers(is_ending);
         self.evicted.extend(ended.iter().filter_map(|consumer| Some((consumer.stream()?, cause))));
     }
+}
+
+fn held_from(record: &Record) -> Option<Name> {
+    record.screened_for.filter(|_| record.is_held).map(|reader| record.people.stranger_to(reader))
 }

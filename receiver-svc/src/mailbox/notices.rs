@@ -4,13 +4,14 @@ use std::{mem, sync::Arc, time::Duration};
 
 use xfer_proto::{
     HandoffId, Name,
-    v1::{EditTarget, Handoff, Kind, Notice, NoticeKind, State, handoff::Origin},
+    v1::{EditTarget, Handoff, Kind, Notice, NoticeKind, ReplyEffect, State, handoff::Origin},
 };
 
 use super::{
     content::Content,
     error::StoreError,
     model::Account,
+    people::People,
     record::{Record, Task},
     working_set::{Key, Needs, WorkingSet},
 };
@@ -34,7 +35,9 @@ impl WorkingSet<'_> {
             let (keys, kinds): (Vec<_>, Vec<_>) =
                 outcomes.into_iter().filter_map(|(key, kind)| Some((key, kind?))).unzip();
             for ((&key, kind), task) in keys.iter().zip(kinds).zip(self.headers(&keys)?) {
-                notified.extend(self.send_notice(key, kind, task.summary));
+                // A web page's words reach a model only as a tool's result.
+                let summary = if task.takes_replies() { task.summary } else { String::new() };
+                notified.extend(self.send_notice(key, kind, summary));
             }
             outcomes = mem::take(&mut self.outcomes);
         }
@@ -46,6 +49,11 @@ impl WorkingSet<'_> {
         let (task, now) = (self.record(key), self.context.now.wall);
         let (id, reason) = (task.id, task.reject_reason.clone());
         let (name, peer, document) = match kind {
+            // It would quote the task.
+            NoticeKind::Withdrawn | NoticeKind::EndedByHand if task.is_held => return None,
+            NoticeKind::EndedByHand => {
+                (task.recipient, task.sender, format!("Your user ended the task {id}.\n"))
+            }
             NoticeKind::Withdrawn => {
                 (task.recipient, task.sender, format!("{} withdrew the task {id}.\n", task.sender))
             }
@@ -54,7 +62,14 @@ impl WorkingSet<'_> {
                 (task.sender, task.recipient, document)
             }
         };
-        let (notice_id, depth) = (HandoffId::generate(), task.depth);
+        let (notice_id, depth, thread) = (HandoffId::generate(), task.depth, task.thread);
+        // A notice belongs to the people whose words it quotes.
+        let rejected_by = self.rejected_by.get(&id).filter(|_| kind == NoticeKind::Failed);
+        let people = People {
+            person: task.people.person,
+            sent_by: rejected_by.copied().unwrap_or(task.people.sent_by),
+            invited_by: Some(task.people.sent_by),
+        };
         let header = Handoff {
             id: notice_id.to_string(),
             sender: name.to_string(),
@@ -71,7 +86,7 @@ impl WorkingSet<'_> {
         let content = Content::new(&header, document);
 
         let mailbox = self.mailbox_mut(name)?;
-        mailbox.notices += 1;
+        mailbox.arrivals += 1;
         mailbox.last_position += 1;
         let record = Record {
             seq: 0,
@@ -79,6 +94,11 @@ impl WorkingSet<'_> {
             sender: name,
             recipient: name,
             reply_to: Some(id),
+            thread,
+            effect: ReplyEffect::Unspecified,
+            people,
+            screened_for: None,
+            is_held: false,
             position: POSITION_OFFSET + mailbox.last_position,
             depth,
             bytes: content.bytes(),
@@ -97,7 +117,9 @@ impl WorkingSet<'_> {
             attempts: 0,
             losses: 0,
             reject_reason: String::new(),
+            progress: None,
         };
+        mailbox.count_in(&record);
         self.insert(record, Arc::new(content));
         Some(name)
     }

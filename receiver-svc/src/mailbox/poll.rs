@@ -11,6 +11,7 @@ use super::{
     consumer::{Consumer, InstanceId, Role, Until},
     deliver::{ENVELOPE_BYTES, Mail, Window},
     error::{Denial, Error, StoreError},
+    people::Actor,
     register::{Registration, merged},
     working_set::{Key, Needs, WorkingSet},
 };
@@ -27,6 +28,7 @@ pub(crate) struct Poll {
     /// Who gets the leases: the instance of `registration`, or else an anonymous one.
     pub(crate) lessee: InstanceId,
     pub(crate) keeps_entry: bool,
+    pub(crate) must_exist: bool,
     pub(crate) reply_to: Option<HandoffId>,
     pub(crate) takes_notices: bool,
     pub(crate) lease: Duration,
@@ -49,8 +51,10 @@ impl WorkingSet<'_> {
         poll: &Poll,
         is_first_look: bool,
     ) -> Result<(Vec<Mail>, Arc<Agent>), Error> {
-        let name = poll.registration.name;
-        self.check_in(poll, is_first_look)?;
+        let Registration { name, instance, mut actor, .. } = poll.registration;
+        let watcher = self.mailbox(name).and_then(|mailbox| mailbox.watcher);
+        actor.is_session |= watcher.is_some() && watcher == instance;
+        self.check_in(poll, actor, is_first_look)?;
         let window = Window {
             handoffs: poll.max_envelopes,
             bytes: limits::RESPONSE_BYTES as u64,
@@ -58,9 +62,10 @@ impl WorkingSet<'_> {
             takes_notices: poll.takes_notices,
         };
         let mut found = match poll.reply_to {
-            Some(id) => self.replies_for(name, id, window)?,
+            Some(id) => self.replies_for(name, id, actor, window)?,
             None => self.next_free(name, window)?,
         };
+        found.iter_mut().for_each(|(_, mail)| mail.is_for_session = actor.is_session);
         let mut agent = Arc::clone(&poll.registration.agent);
         if agent.workspace.is_none() && !found.is_empty() {
             agent = merged(self.agent(name)?.as_deref(), &agent).into();
@@ -76,24 +81,32 @@ impl WorkingSet<'_> {
         Ok((self.lease_to_poll(poll, found), agent))
     }
 
-    fn check_in(&mut self, poll: &Poll, is_first_look: bool) -> Result<(), Error> {
+    fn check_in(&mut self, poll: &Poll, actor: Actor, is_first_look: bool) -> Result<(), Error> {
         let (given, name) = (&poll.registration, poll.registration.name);
-        let Some(mailbox) = self.mailbox(name) else { return self.register(given) };
-        if poll.reply_to.is_some() {
-            return Ok(());
-        }
         let is_own =
             |held: &Consumer| held.role == Role::Watcher && Some(held.instance) == given.instance;
-        if !mailbox.subscribers().all(is_own) {
-            return Err(Denial::Held(name).into());
-        }
-        if is_first_look && !poll.keeps_entry {
-            return self.register(given);
-        }
-        self.check_project(given)?;
-        if is_first_look {
+        let (is_new, has_free_mail) = match self.mailbox(name) {
+            None if poll.must_exist || !is_first_look => return Err(Denial::Removed(name).into()),
+            None => (true, false),
+            Some(_) if poll.reply_to.is_some() => return Ok(()),
+            Some(mailbox) if mailbox.subscribers().all(is_own) => (false, mailbox.free_mail() > 0),
+            Some(_) => return Err(Denial::NameInUse(name).into()),
+        };
+        let session = self.session_of(given, actor)?;
+        let is_new_reader = self.session(name) != session.as_ref();
+        let screening = is_new_reader.then(|| self.screen(name, session)).transpose()?;
+        self.check_project(given, screening.as_ref())?;
+        if is_new || (is_first_look && !poll.keeps_entry) {
+            self.enter(given)?;
+        } else if is_first_look {
             self.set_activity(given);
             self.see(name, WAITING_SEEN_PRECISION);
+        }
+        // Two waiting polls of different kinds must not wake each other for ever.
+        if let Some(screening) =
+            screening.filter(|s| is_first_look || has_free_mail || s.released > 0)
+        {
+            self.apply(screening);
         }
         Ok(())
     }
@@ -103,12 +116,16 @@ impl WorkingSet<'_> {
         &mut self,
         name: Name,
         id: HandoffId,
+        actor: Actor,
         window: Window,
     ) -> Result<Vec<(Key, Mail)>, StoreError> {
         let mut keys = self.replies(id);
         keys.retain(|&key| {
             let reply = self.record(key);
-            reply.recipient == name && reply.state != State::Cancelled && !reply.is_notice()
+            reply.recipient == name
+                && reply.state != State::Cancelled
+                && !reply.is_notice()
+                && reply.is_readable_by(actor)
         });
         if keys.len() > window.handoffs {
             // A question that was acked must not hide the answer that came after it.
@@ -124,8 +141,10 @@ impl WorkingSet<'_> {
         let until = Until::Time(self.context.now.steady.plus(poll.lease));
         let mut consumer = Consumer::new(poll.lessee, Role::Poll, until);
         for (key, mail) in &mut found {
-            let is_reply = poll.reply_to.is_some();
-            if is_reply && (self.record(*key).state.is_final() || self.lessee_of(*key).is_some()) {
+            let (is_reply, record) = (poll.reply_to.is_some(), self.record(*key));
+            if is_reply
+                && (record.state.is_final() || record.is_held || self.lessee_of(*key).is_some())
+            {
                 mail.attempt = self.record(*key).attempts.max(1);
             } else {
                 consumer.add_lease(self.count_attempt(*key));

@@ -2,10 +2,14 @@
 
 use xfer_proto::{
     HandoffId, Name,
-    v1::{EditTarget, HandoffStatus, Kind, Outcome, State},
+    v1::{EditTarget, HandoffStatus, Kind, Outcome, ReplyEffect, State},
 };
 
-use super::{content::Content, model::Account};
+use super::{
+    content::{Content, Marks},
+    model::Account,
+    people::People,
+};
 use crate::moment::Moment;
 
 pub(super) const EXPIRED: &str = "it expired before it was acked";
@@ -44,6 +48,14 @@ pub(crate) struct Record {
     pub(crate) sender: Name,
     pub(crate) recipient: Name,
     pub(crate) reply_to: Option<HandoffId>,
+    pub(crate) thread: HandoffId,
+    /// What it did to the task in `reply_to`.
+    pub(crate) effect: ReplyEffect,
+    pub(crate) people: People,
+    /// The person whose session did not expect it, so that it was either accepted or held.
+    pub(crate) screened_for: Option<Name>,
+    /// Stays set if it is finished while held, so that no session reads it then either.
+    pub(crate) is_held: bool,
     /// Its place in the mailbox. A notice's is negative, so that a search for mail meets none.
     pub(crate) position: i64,
     /// How many `reply_to` links lead here.
@@ -69,11 +81,27 @@ pub(crate) struct Record {
     pub(crate) losses: u32,
     /// Also why a task failed in any other way.
     pub(crate) reject_reason: String,
+    /// What its recipient last said of the work, and when.
+    pub(crate) progress: Option<(String, Moment)>,
 }
 
 impl Record {
     pub(crate) fn is_notice(&self) -> bool {
         self.position < 0
+    }
+
+    pub(crate) fn waits_for_consent(&self) -> bool {
+        self.is_held && !self.state.is_final()
+    }
+
+    /// Whether its recipient may have seen it.
+    pub(super) fn was_delivered(&self) -> bool {
+        self.attempts > 0 || self.state == State::Acked
+    }
+
+    pub(super) fn marks(&self) -> Marks {
+        let Self { kind, edit_target, thread, people, .. } = *self;
+        Marks { kind, edit_target, thread, people }
     }
 
     /// Its size in an envelope, which carries no attachment.
@@ -94,7 +122,7 @@ impl Record {
         self.expires_at.filter(|&expiry| expiry <= now && !self.state.is_final())
     }
 
-    fn outcome(&self) -> Outcome {
+    pub(super) fn outcome(&self) -> Outcome {
         match self.task {
             Task::Untracked => Outcome::Unspecified,
             Task::Open | Task::OpenUntilAck if self.state == State::Acked => Outcome::Working,
@@ -113,8 +141,12 @@ impl Record {
                 (self.task, self.reject_reason) = (Task::Failed, EXPIRED.to_owned());
             }
         }
+        let (progress, progress_at) = self.progress.take().unzip();
         HandoffStatus {
-            handoff: Some(content.into_handoff(self.kind, self.edit_target)),
+            handoff: Some(content.into_handoff(self.marks())),
+            progress: progress.unwrap_or_default(),
+            progress_at: progress_at.map(Into::into),
+            held: self.waits_for_consent(),
             state: self.state.into(),
             accepted_at: Some(self.accepted_at.into()),
             finished_at: self.state.is_final().then(|| self.changed_at.into()),

@@ -11,7 +11,9 @@ use xfer_proto::{
 use super::{
     consumer::{InstanceId, Role},
     error::{Count, Denial, Error, StoreError},
+    held::Screening,
     model::{Account, Usage},
+    people::Actor,
     working_set::WorkingSet,
 };
 
@@ -26,14 +28,20 @@ pub(crate) struct Registration {
     pub(crate) name: Name,
     pub(crate) agent: Arc<Agent>,
     pub(crate) account: Account,
+    pub(crate) actor: Actor,
     pub(crate) instance: Option<InstanceId>,
     pub(crate) activity: Activity,
     pub(crate) take_over: bool,
 }
 
 impl WorkingSet<'_> {
-    /// For a caller that does not subscribe. It cannot change where a subscriber is told to edit.
     pub(crate) fn register(&mut self, given: &Registration) -> Result<(), Error> {
+        self.check_project(given, None)?;
+        self.enter(given)
+    }
+
+    /// For a caller that does not subscribe. It cannot change where a subscriber is told to edit.
+    pub(super) fn enter(&mut self, given: &Registration) -> Result<(), Error> {
         let known = self.agent(given.name)?;
         let subscriber = self.mailbox(given.name).and_then(|mailbox| mailbox.subscribers().next());
         let may_move = subscriber.is_none_or(|subscriber| match given.instance {
@@ -41,7 +49,6 @@ impl WorkingSet<'_> {
             Some(instance) => instance == subscriber.instance,
             None => known.as_deref().is_none_or(|known| is_in_place(known, &given.agent)),
         });
-        self.check_project(given)?;
         if may_move {
             self.update_entry(given, &given.agent)?;
         } else {
@@ -63,10 +70,16 @@ impl WorkingSet<'_> {
         }
     }
 
-    /// Waiting mail belongs to the project that the name last worked in.
-    pub(super) fn check_project(&mut self, given: &Registration) -> Result<(), Error> {
-        let name = given.name;
-        if let Some(waiting @ 1..) = self.mailbox(name).map(|mailbox| mailbox.waiting)
+    /// Waiting mail belongs to the project that the name last worked in. Mail that is held, or is
+    /// about to be, belongs to none.
+    pub(super) fn check_project(
+        &mut self,
+        given: &Registration,
+        screening: Option<&Screening>,
+    ) -> Result<(), Error> {
+        let (name, held) = (given.name, screening.map_or(0, |screening| screening.newly_held));
+        if let Some(waiting @ 1..) =
+            self.mailbox(name).map(|mailbox| mailbox.waiting.saturating_sub(held))
             && let Some(before) =
                 self.agent(name)?.as_ref().and_then(|agent| agent.workspace.as_ref())
             && given.agent.workspace.as_ref().is_some_and(|now| !now.shares_project(before))
@@ -97,7 +110,7 @@ impl WorkingSet<'_> {
                 self.check_share(given.account, after.plus(own.negated()))?;
             }
             if is_large && growth > 0 {
-                self.make_room(growth.cast_unsigned())?;
+                self.make_room(growth.cast_unsigned(), given.account)?;
             }
             self.write_entry(name, agent.into(), given.account);
         }
@@ -127,7 +140,7 @@ impl WorkingSet<'_> {
     }
 
     pub(crate) fn remove(&mut self, name: Name, force: bool) -> Result<(), Error> {
-        let waiting = self.mailbox(name).ok_or(Denial::NoSuchAgent(name))?.waiting;
+        let waiting = self.mailbox(name).ok_or(Denial::NoSuchAgent(name))?.unfinished();
         if waiting > 0 && !force {
             return Err(Denial::MailWaiting { name, waiting: Count(waiting) }.into());
         }

@@ -37,10 +37,10 @@ impl WorkingSet<'_> {
         let (now, mut has_more) = (self.context.now, false);
         for of_open_tasks in [false, true] {
             let cutoff = now.wall.minus(self.context.limits.retention);
-            let due = self.store.finished_documents(of_open_tasks, cutoff, STEP)?;
+            let due = self.store.finished_documents(None, of_open_tasks, cutoff, STEP)?;
             let (count, dropping) = (due.len(), up_to_bytes(due, STEP_BYTES));
             has_more |= count == STEP || dropping.len() < count;
-            self.store.drop_documents(&dropping)?;
+            self.drop_documents(&dropping)?;
         }
         let accounts = self.store.drop_records(now.wall.minus(RECORD_RETENTION), STEP)?;
         has_more |= accounts.len() == STEP;
@@ -66,7 +66,7 @@ impl WorkingSet<'_> {
                 mailbox.last_seen = now;
             }
             // Another replica may have used it before the lock was taken.
-            if mailbox.waiting == 0 && mailbox.last_seen < now.minus(RECORD_RETENTION) {
+            if mailbox.unfinished() == 0 && mailbox.last_seen < now.minus(RECORD_RETENTION) {
                 self.remove_mailbox(name)?;
             }
         }

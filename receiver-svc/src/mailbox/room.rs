@@ -1,5 +1,6 @@
 //! The rules for space: each token's share, and the store as a whole.
 
+use foldhash::HashSet;
 use xfer_proto::v1::RefusalReason;
 
 use super::{
@@ -46,9 +47,9 @@ impl WorkingSet<'_> {
         Err(Error::refused(RefusalReason::Full, message))
     }
 
-    /// Finished documents give way to new mail, those of open tasks last. Unfinished ones never do.
+    /// Finished documents give way to what `account` brings. Unfinished ones never do.
     /// Nothing is dropped unless that is enough, so this is the last check of a rule.
-    pub(super) fn make_room(&mut self, bytes: u64) -> Result<(), Error> {
+    pub(super) fn make_room(&mut self, bytes: u64, account: Account) -> Result<(), Error> {
         let room = self.room.map_or_else(|| self.store.room(), Ok)?;
         let Room::Bytes(mut free) = *self.room.insert(room) else {
             let message = "the store's disk is full; send again when there is room";
@@ -63,9 +64,9 @@ impl WorkingSet<'_> {
                 return Err(Error::refused(RefusalReason::TooLarge, message));
             }
             let mut documents = Vec::new();
-            for of_open_tasks in [false, true] {
+            for (of, of_open_tasks) in self.order_of_giving_way(account)? {
                 let missing = needed.saturating_sub(free + total_bytes(&documents));
-                documents.extend(self.oldest_documents(of_open_tasks, missing)?);
+                documents.extend(self.oldest_documents(of, of_open_tasks, missing, &documents)?);
             }
             free += total_bytes(&documents);
             if free < needed {
@@ -75,24 +76,56 @@ impl WorkingSet<'_> {
                 );
                 return Err(Error::refused(RefusalReason::Full, message));
             }
-            self.store.drop_documents(&documents)?;
+            self.drop_documents(&documents)?;
         }
         self.room = Some(Room::Bytes(free - needed));
         Ok(())
     }
 
-    /// Just enough to free `bytes`, or all that there are.
+    /// Whose documents go, and whether those of open tasks. First come the tokens that keep more
+    /// than an equal part of the store. Anyone's open task comes after all of the caller's own.
+    fn order_of_giving_way(
+        &mut self,
+        caller: Account,
+    ) -> Result<Vec<(Option<Account>, bool)>, StoreError> {
+        let (keepers, limits) = (self.store.finished_bytes()?, self.context.limits);
+        let part = limits.token_bytes.min(limits.store_bytes / (keepers.len() as u64 + 1));
+        let greedy = keepers.into_iter().filter(|&(_, bytes)| bytes > part);
+        let mut order: Vec<_> =
+            greedy.flat_map(|(of, _)| [(Some(of), false), (Some(of), true)]).collect();
+        order.push((None, false));
+        order.extend((caller != Account::UNLIMITED).then_some((Some(caller), true)));
+        order.push((None, true));
+        Ok(order)
+    }
+
+    /// Just enough to free `bytes`, or all that there are, apart from those already `chosen`.
     fn oldest_documents(
         &mut self,
+        of: Option<Account>,
         of_open_tasks: bool,
         bytes: u64,
+        chosen: &[FinishedDocument],
     ) -> Result<Vec<FinishedDocument>, StoreError> {
-        let (mut found, mut limit) = (Vec::new(), 0);
-        while found.len() == limit && total_bytes(&found) < bytes {
+        let chosen: HashSet<i64> = chosen.iter().map(|document| document.seq).collect();
+        let (mut found, mut limit, mut may_be_more) = (Vec::new(), 0, true);
+        while may_be_more && total_bytes(&found) < bytes {
             limit = (8 * limit).max(16);
-            found = self.store.finished_documents(of_open_tasks, Moment(i64::MAX), limit)?;
+            found = self.store.finished_documents(of, of_open_tasks, Moment(i64::MAX), limit)?;
+            may_be_more = found.len() == limit;
+            found.retain(|document| !chosen.contains(&document.seq));
         }
         Ok(up_to_bytes(found, bytes))
+    }
+
+    pub(super) fn drop_documents(
+        &mut self,
+        documents: &[FinishedDocument],
+    ) -> Result<(), StoreError> {
+        for (account, bytes) in self.store.drop_documents(documents)? {
+            self.charge(account, Usage::finished(bytes).negated());
+        }
+        Ok(())
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
+use foldhash::HashSet;
 use xfer_proto::{
     HandoffId, Name,
     v1::{Agent, Handoff},
@@ -11,7 +12,7 @@ use super::{
     consumer::ReplicaId,
     content::Content,
     error::StoreError,
-    model::{Account, Mailbox, Usage},
+    model::{Account, Mailbox, Session, Usage},
     record::{Record, UploadId},
 };
 use crate::moment::Moment;
@@ -31,6 +32,8 @@ pub(crate) trait Transaction {
     fn records(&mut self, ids: &[HandoffId]) -> Result<Vec<Record>>;
     /// All that reply to any of `ids`, oldest first.
     fn replies(&mut self, ids: &[HandoffId]) -> Result<Vec<Record>>;
+    /// The handoff `id` and all that `reply_to` leads to from there, in any order.
+    fn ancestors(&mut self, id: HandoffId) -> Result<Vec<Record>>;
     /// One for each of `seqs`, in that order; none for one that is damaged.
     fn contents(&mut self, seqs: &[i64]) -> Result<Vec<Option<Content>>>;
     /// The same without documents. A damaged one is empty.
@@ -42,7 +45,12 @@ pub(crate) trait Transaction {
         positions: Range<i64>,
         limit: usize,
     ) -> Result<Vec<Record>>;
+    /// Those in which anyone but `person` had a part.
+    fn unfinished_from_others(&mut self, name: Name, person: Name) -> Result<Vec<Record>>;
     fn open_tasks_to(&mut self, name: Name) -> Result<Vec<Record>>;
+
+    fn consents(&mut self, session: &Session) -> Result<Consents>;
+    fn set_consent(&mut self, person: Name, consent: &Consent, is_given: bool) -> Result<()>;
 
     /// Unfinished handoffs whose `ttl` has run out. Their mailboxes are not locked.
     fn overdue(&mut self, now: Moment, limit: usize) -> Result<Vec<Record>>;
@@ -52,14 +60,18 @@ pub(crate) trait Transaction {
     fn room(&mut self) -> Result<Room>;
     /// May miss what other replicas did in the last few seconds.
     fn usage(&mut self, account: Account) -> Result<Usage>;
+    /// The limited accounts that have finished documents, the one with the most bytes first.
+    fn finished_bytes(&mut self) -> Result<Vec<(Account, u64)>>;
     /// The documents that were finished before `cutoff`, oldest first: those of open tasks, or the rest.
     fn finished_documents(
         &mut self,
+        of: Option<Account>,
         of_open_tasks: bool,
         cutoff: Moment,
         limit: usize,
     ) -> Result<Vec<FinishedDocument>>;
-    fn drop_documents(&mut self, documents: &[FinishedDocument]) -> Result<()>;
+    /// Returns the account and the size of each handoff that still had its document.
+    fn drop_documents(&mut self, documents: &[FinishedDocument]) -> Result<Vec<(Account, u64)>>;
     /// Drops the records without documents that were finished before `cutoff`. Returns their accounts.
     fn drop_records(&mut self, cutoff: Moment, limit: usize) -> Result<Vec<Account>>;
 
@@ -71,6 +83,20 @@ pub(crate) trait Transaction {
     fn end_upload(&mut self, id: UploadId) -> Result<Option<Upload>>;
     fn drop_chunks(&mut self, id: UploadId) -> Result<()>;
     fn stalled_upload(&mut self, now: Moment) -> Result<Option<UploadId>>;
+}
+
+/// One thing that a person lets through to their sessions.
+#[derive(Clone)]
+pub(crate) enum Consent {
+    Thread(HandoffId),
+    Person { sender: Name, machine: String },
+}
+
+/// All that is let through to one session.
+pub(crate) struct Consents {
+    pub(crate) threads: HashSet<HandoffId>,
+    /// In order.
+    pub(crate) people: Vec<Name>,
 }
 
 /// How much new mail the store can take.

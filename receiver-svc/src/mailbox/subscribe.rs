@@ -5,6 +5,7 @@ use xfer_proto::{HandoffId, limits, v1::State};
 use super::{
     consumer::{Consumer, Eviction, InstanceId, Role, StreamId, Until},
     error::{Denial, Error},
+    people::Actor,
     register::Registration,
     working_set::{Needs, WorkingSet},
 };
@@ -28,17 +29,23 @@ impl WorkingSet<'_> {
     pub(crate) fn subscribe(&mut self, claim: &Claim, stream: StreamId) -> Result<(), Error> {
         let (Claim { registration, role, held_ids }, name) = (claim, claim.registration.name);
         let instance = registration.instance.unwrap_or_else(InstanceId::anonymous);
+        let is_session = registration.actor.is_session || *role == Role::Watcher;
+        let session = self.session_of(registration, Actor { is_session, ..registration.actor })?;
+        // The members of a pool take the same mail, so they must agree on what is held.
+        let is_same_reader = self.session(name) == session.as_ref();
+        let shares_with = |other: &Consumer| is_same_reader && role.shares_with(other.role);
         let subscribers = self.mailbox(name).into_iter().flat_map(|mailbox| mailbox.subscribers());
         let (fellows, rivals): (Vec<_>, Vec<_>) = subscribers
             .filter(|other| other.instance != instance)
-            .partition(|other| role.shares_with(other.role));
+            .partition(|other| shares_with(other));
         if !rivals.is_empty() && !registration.take_over {
-            return Err(Denial::Held(name).into());
+            return Err(Denial::NameInUse(name).into());
         }
         if fellows.len() >= limits::POOL_MEMBERS {
             return Err(Denial::PoolFull(name).into());
         }
-        self.check_project(registration)?;
+        let screening = self.screen(name, session)?;
+        self.check_project(registration, Some(&screening))?;
         self.update_entry(registration, &registration.agent)?;
 
         let mailbox = self.mailbox_mut(name).expect("registering makes the mailbox");
@@ -50,9 +57,13 @@ impl WorkingSet<'_> {
             .evict(Eviction::Replaced, |other| other.instance == instance && !is_own_poll(other));
         mailbox.evict(Eviction::TakenOver, |other| {
             let is_displaced = other.role == Role::Poll && *role != Role::PoolMember;
-            let is_taken_over = registration.take_over && !role.shares_with(other.role);
+            let is_taken_over = registration.take_over && !shares_with(other);
             (is_displaced || is_taken_over) && !is_own_poll(other)
         });
+        if *role == Role::Watcher {
+            mailbox.watcher = Some(instance);
+        }
+        self.apply(screening);
 
         let mut subscriber = Consumer::new(instance, *role, Until::StreamEnds(stream));
         subscriber.activity = registration.activity;
@@ -60,7 +71,8 @@ impl WorkingSet<'_> {
             let key = self.find_for(name, id);
             key.into_iter().for_each(|key| self.expire_if_due(key));
             let is_free = |&key: &_| {
-                self.record(key).state == State::Delivered && self.lessee_of(key).is_none()
+                let record = self.record(key);
+                record.state == State::Delivered && !record.is_held && self.lessee_of(key).is_none()
             };
             match key.filter(is_free) {
                 Some(key) => subscriber.add_lease(self.record(key).position),

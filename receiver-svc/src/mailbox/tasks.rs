@@ -1,13 +1,14 @@
 //! The rules for a task's outcome. The first ending wins, unless it was an answer that is cancelled.
 
 use xfer_proto::{
-    Name,
-    v1::{NoticeKind, State},
+    HandoffId, Name,
+    v1::{Kind, NoticeKind, Outcome, ReplyEffect, State},
 };
 
 use super::{
-    error::StoreError,
-    record::{EXPIRED, Task},
+    error::{Denial, Error, StoreError},
+    incoming::Incoming,
+    record::{EXPIRED, Record, Task},
     working_set::{Key, WorkingSet},
 };
 
@@ -33,11 +34,49 @@ impl WorkingSet<'_> {
         }
     }
 
-    pub(super) fn answer(&mut self, key: Key, failed: bool) {
+    /// Only an answer ends a task. It acks the task too, so that no consumer gets it again.
+    pub(super) fn take_reply(&mut self, key: Key, reply: &Record, given: &Incoming) -> ReplyEffect {
         self.expire_if_due(key);
-        if self.record(key).task == Task::Open {
-            self.set_task(key, if failed { Task::AnsweredAsFailed } else { Task::Answered }, None);
+        let parent = self.record(key);
+        let (kind, task) = (parent.kind, parent.task);
+        if kind != Kind::Task {
+            let is_task = reply.kind == Kind::Task;
+            return if is_task { ReplyEffect::Unspecified } else { ReplyEffect::NoTask };
         }
+        if reply.answers(parent) {
+            if given.by_hand {
+                self.tell_session_of_ending(key);
+            }
+            if task == Task::Open {
+                let ending = if given.failed { Task::AnsweredAsFailed } else { Task::Answered };
+                self.set_task(key, ending, None);
+            }
+            self.finish(key, State::Acked);
+        }
+        match self.record(key).outcome() {
+            _ if !task.is_open() => ReplyEffect::AlreadyEnded,
+            Outcome::Done => ReplyEffect::Done,
+            Outcome::Failed => ReplyEffect::Failed,
+            _ => ReplyEffect::StillOpen,
+        }
+    }
+
+    /// A person is about to end a task that their session may be working on.
+    pub(super) fn tell_session_of_ending(&mut self, key: Key) {
+        let task = self.record(key);
+        if task.task.is_open() && task.was_delivered() && self.session(task.recipient).is_some() {
+            self.outcomes.push((key, Some(NoticeKind::EndedByHand)));
+        }
+    }
+
+    /// It changes no mailbox, and so wakes nobody.
+    pub(crate) fn set_progress(&mut self, id: HandoffId, progress: &str) -> Result<(), Error> {
+        let (key, now) = (self.find(id).ok_or(Denial::NoSuchHandoff(id))?, self.context.now.wall);
+        if !self.record(key).task.is_open() || self.record(key).overdue(now).is_some() {
+            return Err(Denial::NotOpen(id).into());
+        }
+        self.record_mut(key).progress = (!progress.is_empty()).then(|| (progress.to_owned(), now));
+        Ok(())
     }
 
     /// Its recipient has done the work, so it stays done whatever becomes of an answer.

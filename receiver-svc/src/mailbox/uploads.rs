@@ -8,7 +8,7 @@ use xfer_proto::v1::Receipt;
 use super::{
     error::{Denial, Error, StoreError},
     incoming::Incoming,
-    model::Usage,
+    model::{Account, Usage},
     record::UploadId,
     storage::Upload,
     working_set::WorkingSet,
@@ -31,7 +31,7 @@ impl WorkingSet<'_> {
             return Ok(Some(receipt));
         }
         self.admit(incoming)?;
-        self.make_room(incoming.bytes())?;
+        self.make_room(incoming.bytes(), incoming.account)?;
         let upload = Upload { account: incoming.account, bytes: incoming.attached_bytes };
         self.store.create_upload(id, upload, self.next_chunk_due())?;
         self.charge(upload.account, Usage::bytes(upload.bytes));
@@ -41,11 +41,12 @@ impl WorkingSet<'_> {
     pub(crate) fn save_chunk(
         &mut self,
         id: UploadId,
+        account: Account,
         number: i64,
         body: &[u8],
     ) -> Result<(), Error> {
         // Other mail may have taken the room that there was at the start.
-        self.make_room(body.len() as u64)?;
+        self.make_room(body.len() as u64, account)?;
         if self.store.save_chunk(id, number, body, self.next_chunk_due())? {
             return Ok(());
         }

@@ -15,9 +15,9 @@ use super::{
     consumer::ReplicaId,
     content::Content,
     error::StoreError,
-    model::{Account, Limits, Mailbox, Usage},
+    model::{Account, Limits, Mailbox, Session, Usage},
     record::Record,
-    storage::{MailboxChange, Room, Transaction, Writes},
+    storage::{Consents, MailboxChange, Room, Transaction, Writes},
 };
 use crate::{clock::Now, moment::Moment};
 
@@ -61,7 +61,7 @@ pub(crate) struct Context<'a> {
 }
 
 /// A record's place in its working set.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Key(usize);
 
 struct Entry {
@@ -86,6 +86,9 @@ pub(crate) struct WorkingSet<'a> {
     pub(super) usage: BTreeMap<Account, Usage>,
     /// Tasks whose outcome has changed, with the notice that each calls for.
     pub(super) outcomes: Vec<(Key, Option<NoticeKind>)>,
+    /// Who wrote the reason of each task that was rejected here, which its notice quotes.
+    pub(super) rejected_by: HashMap<HandoffId, Name>,
+    pub(super) consents: HashMap<Session, Arc<Consents>>,
     mailboxes: HashMap<Name, Locked>,
     keys: HashMap<HandoffId, Key>,
     entries: Vec<Entry>,
@@ -96,13 +99,15 @@ pub(crate) struct WorkingSet<'a> {
 impl<'a> WorkingSet<'a> {
     pub(crate) fn new(store: &'a mut dyn Transaction, context: Context<'a>) -> Self {
         let (usage, outcomes, mailboxes, keys, entries, replies) = Default::default();
-        let (room, bytes_read) = (None, 0);
+        let (room, bytes_read, rejected_by, consents) = Default::default();
         Self {
             store,
             context,
             room,
             usage,
             outcomes,
+            rejected_by,
+            consents,
             mailboxes,
             keys,
             entries,
@@ -210,7 +215,7 @@ impl<'a> WorkingSet<'a> {
         let locked = self.locked(name);
         (locked.agent, locked.is_agent_changed) = (Some(agent), true);
         let mailbox = locked.change.after.get_or_insert_with(|| Mailbox::new(name, now));
-        mailbox.agent_version += 1;
+        mailbox.entry_version += 1;
         mailbox
     }
 

@@ -5,6 +5,7 @@ use anyhow::ensure;
 use super::{
     database::{Bulk, Database, Result, Value},
     open_tasks,
+    people::{ACCEPTED_PERSON, ACCEPTED_THREAD},
     rows::{ACCOUNT, AGENT, CHUNK, DOCUMENT, HEADER, MAILBOX, RECORD, ROUTE, UPLOAD},
 };
 
@@ -63,6 +64,8 @@ pub(super) fn copy(
     copy("routes", ROUTE, 3, 1000)?;
     copy("open_tasks", open_tasks::COLUMNS, 3, 1000)?;
     copy("accounts", ACCOUNT, 1, 1000)?;
+    copy("accepted_threads", ACCEPTED_THREAD, 2, 1000)?;
+    copy("accepted_people", ACCEPTED_PERSON, 3, 1000)?;
     copy("uploads", UPLOAD, 1, 1000)?;
     copy("chunks", CHUNK, 2, 16)?;
     copy("clock", "skew", 1, 1)?;

@@ -2,22 +2,26 @@
 
 use anyhow::{Context, ensure};
 
-use xfer_proto::v1::Handoff;
+use xfer_proto::{Name, v1::Handoff};
 
 use super::{
     database::{Bulk, Database, Result, Value::Int},
-    open_tasks, rows,
+    open_tasks, people, rows,
 };
-use crate::mailbox::Task;
+use crate::mailbox::{Account, Task};
 
 /// The number of migrations that each database has. A released one is never edited.
-pub(super) const VERSION: usize = 2;
+pub(super) const VERSION: usize = 3;
 
 type Migrations = [&'static str; VERSION];
 
-pub(super) const SQLITE: Migrations = [include_str!("sqlite/1.sql"), include_str!("sqlite/2.sql")];
-pub(super) const POSTGRES: Migrations =
-    [include_str!("postgres/1.sql"), include_str!("postgres/2.sql")];
+pub(super) const SQLITE: Migrations =
+    [include_str!("sqlite/1.sql"), include_str!("sqlite/2.sql"), include_str!("sqlite/3.sql")];
+pub(super) const POSTGRES: Migrations = [
+    include_str!("postgres/1.sql"),
+    include_str!("postgres/2.sql"),
+    include_str!("postgres/3.sql"),
+];
 
 /// The version in the `format` table, which must exist.
 pub(super) fn read(database: &mut (dyn Database + 'static)) -> Result<usize> {
@@ -45,12 +49,15 @@ pub(super) fn migrate(
     database: &mut (dyn Database + 'static),
     version: usize,
     migrations: &Migrations,
+    tokens: &[(Account, Name)],
 ) -> anyhow::Result<()> {
     refuse_newer(version)?;
     for (script, next) in migrations.iter().zip(1..).skip(version) {
         database.script(script)?;
-        if next == 2 {
-            list_open_tasks(database)?;
+        match next {
+            2 => list_open_tasks(database)?,
+            3 => people::name_old_mail(database, tokens)?,
+            _ => {}
         }
         database.execute("UPDATE format SET version = ?1", &[Int(next)])?;
     }

@@ -17,6 +17,7 @@ use super::{
 };
 use crate::{
     auth::{Pattern, Scope},
+    mailbox::Record,
     moment::Moment,
 };
 
@@ -30,6 +31,7 @@ pub(crate) struct Filter {
     pub(crate) only_tasks: bool,
     /// Applies only with `party`.
     pub(crate) only_open: bool,
+    pub(crate) only_held: bool,
     pub(crate) state: Option<State>,
     /// Must cover the sender or the recipient.
     pub(crate) scope: Scope,
@@ -100,6 +102,9 @@ impl<'a> Clause<'a> {
         if filter.only_tasks {
             self = self.and("kind =", Int(Kind::Task as i64));
         }
+        if filter.only_held {
+            self.terms.push(format!("is_held = 1 AND {UNFINISHED}"));
+        }
         if let Some(state) = filter.state {
             self = self.and("state =", Int(state as i64));
         }
@@ -111,7 +116,7 @@ impl<'a> Clause<'a> {
     }
 }
 
-type Found = Vec<(i64, HandoffStatus)>;
+type Found = Vec<(Record, HandoffStatus)>;
 
 struct Search<'a> {
     database: &'a mut (dyn Database + 'static),
@@ -135,6 +140,7 @@ pub(super) fn search(
     }
     // `+seq` keeps the planner from walking the whole table in order to spare itself a sort.
     let (index, seq) = match filter.state {
+        _ if filter.only_held => (Some(UNFINISHED), "+seq"),
         Some(State::Queued | State::Delivered) => (Some(UNFINISHED), "+seq"),
         Some(State::Acked) | None => (None, "seq"),
         Some(_) => (Some(FINISHED_UNACKED), "seq"),

@@ -6,8 +6,7 @@ use xfer_proto::{Name, v1::Agent};
 
 use super::{
     Location, Reader,
-    database::Columns,
-    rows::{self, MAILBOX, RECORD},
+    rows::{self, ACCOUNT, MAILBOX, RECORD},
 };
 use crate::mailbox::{Account, Mailbox, Record, Transaction, Usage};
 
@@ -37,10 +36,11 @@ impl Reader {
             let mailboxes = database.fetch(&sql, &[], rows::read_mailbox)?;
             let sql = format!("SELECT {RECORD} FROM handoffs ORDER BY seq");
             let records = database.fetch(&sql, &[], rows::read_record)?;
-            let read = |row: &mut Columns<'_>| {
-                Ok((Account(row.int()?), Usage { bytes: row.int()?, mailboxes: row.int()? }))
-            };
-            let usage = database.fetch("SELECT id, bytes, mailboxes FROM accounts", &[], read)?;
+            let usage = database.fetch(
+                &format!("SELECT {ACCOUNT} FROM accounts"),
+                &[],
+                rows::read_usage,
+            )?;
             let mut agents =
                 tables.agents(&mailboxes.iter().map(|m| m.name).collect::<Vec<_>>())?;
             agents.sort_by_key(|&(name, _)| name);

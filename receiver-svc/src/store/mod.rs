@@ -14,6 +14,7 @@ mod history;
 #[cfg(test)]
 mod inspect;
 mod open_tasks;
+mod people;
 mod postgres;
 mod reader;
 mod replicas;
@@ -65,11 +66,13 @@ impl Location {
     fn open_for_writing(
         &self,
         replica: ReplicaId,
-        options: Options,
+        options: &Options,
     ) -> anyhow::Result<Box<dyn Database>> {
         Ok(match self {
             Self::Sqlite(path) => Box::new(sqlite::open_for_writing(path, options)?),
-            Self::Postgres(server) => Box::new(postgres::open_for_writing(server, replica)?),
+            Self::Postgres(server) => {
+                Box::new(postgres::open_for_writing(server, replica, options)?)
+            }
         })
     }
 
@@ -83,7 +86,7 @@ impl Location {
 
 pub(crate) fn open(
     location: Location,
-    options: Options,
+    options: &Options,
     clock: Arc<dyn Clock>,
 ) -> anyhow::Result<Store> {
     let replica = ReplicaId(fastrand::i64(1..));
@@ -101,6 +104,6 @@ pub(crate) fn open(
 pub(crate) fn copy(from: &Location, to: &Location) -> anyhow::Result<usize> {
     let mut source = from.open_for_reading()?;
     format::require_current(source.as_mut())?;
-    let options = Options { max_bytes: u64::MAX, backup_before_migrating: false };
-    copy::copy(source, to.open_for_writing(ReplicaId(0), options)?)
+    let options = Options { max_bytes: u64::MAX, ..Options::default() };
+    copy::copy(source, to.open_for_writing(ReplicaId(0), &options)?)
 }

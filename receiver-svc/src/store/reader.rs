@@ -88,8 +88,7 @@ impl Reader {
     ) -> Result<Vec<(Record, HandoffStatus)>> {
         self.read(move |tables, now| {
             tables.database.fetch_each(&STATUSES, ids.iter().map(|id| Text(id)), |row| {
-                let record = rows::read_record(row)?;
-                Ok((record.clone(), record.into_status(rows::read_header(row)?, now)))
+                rows::read_status(row, now)
             })
         })
         .await
@@ -133,7 +132,7 @@ impl Reader {
     /// How many handoffs have ever come for `name`.
     pub(crate) async fn arrivals(self: &Arc<Self>, name: Name) -> Result<u64> {
         self.read(move |tables, _| {
-            let sql = "SELECT last_position FROM mailboxes WHERE name = ?1";
+            let sql = "SELECT arrivals FROM mailboxes WHERE name = ?1";
             Ok(tables
                 .database
                 .fetch(sql, &[Text(&name)], |row| row.int())?
@@ -143,12 +142,12 @@ impl Reader {
         .await
     }
 
-    /// Up to `limit` handoffs, newest first, each with its key.
+    /// Up to `limit` handoffs, newest first.
     pub(crate) async fn history(
         self: &Arc<Self>,
         filter: Filter,
         limit: usize,
-    ) -> Result<Vec<(i64, HandoffStatus)>> {
+    ) -> Result<Vec<(Record, HandoffStatus)>> {
         self.read(move |tables, now| history::search(tables.database.as_mut(), &filter, limit, now))
             .await
     }
@@ -182,6 +181,7 @@ impl Reader {
                         if activity.is_some() { now } else { mailbox.last_seen }.into(),
                     ),
                     waiting: mailbox.waiting,
+                    held: mailbox.held_mail(),
                     activity: activity.unwrap_or_default().into(),
                     pool_size: subscribers().filter(|s| s.role == Role::PoolMember).count() as u32,
                 };
@@ -189,6 +189,13 @@ impl Reader {
             })
         })
         .await
+    }
+
+    /// The mailboxes that a session of `person` was the last to read.
+    pub(crate) async fn sessions_of(self: &Arc<Self>, person: Name) -> Result<Vec<Name>> {
+        let sql = "SELECT name FROM mailboxes WHERE session_person = ?1";
+        self.read(move |tables, _| tables.database.fetch(sql, &[Text(&person)], rows::read_name))
+            .await
     }
 
     /// Runs `work` on every name, off the async threads.
@@ -204,7 +211,7 @@ impl Reader {
         self.read(|tables, now| {
             let sql = format!(
                 "SELECT waiting, coalesce((SELECT accepted_at FROM handoffs \
-                     WHERE {UNFINISHED} AND recipient = name AND position > 0 \
+                     WHERE {UNFINISHED} AND recipient = name AND position > 0 AND is_held = 0 \
                      ORDER BY position LIMIT 1), ?1) \
                  FROM mailboxes WHERE waiting > 0"
             );

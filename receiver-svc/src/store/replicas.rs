@@ -7,7 +7,7 @@ use crate::{mailbox::ReplicaId, moment::Moment};
 
 /// `now` is the wall clock.
 pub(super) fn live(database: &mut (dyn Database + 'static), now: Moment) -> Result<Vec<ReplicaId>> {
-    let sql = "SELECT id FROM replicas WHERE alive_until > ?1 + (SELECT skew FROM clock)";
+    let sql = "SELECT id FROM replicas WHERE live_until > ?1 + (SELECT skew FROM clock)";
     database.fetch(sql, &[Int(now.0)], |row| row.int().map(ReplicaId))
 }
 
@@ -17,8 +17,8 @@ pub(super) fn keep_alive(
     replica: ReplicaId,
     until: Moment,
 ) -> Result<()> {
-    let sql = "INSERT INTO replicas (id, alive_until) VALUES (?1, ?2) \
-               ON CONFLICT (id) DO UPDATE SET alive_until = excluded.alive_until";
+    let sql = "INSERT INTO replicas (id, live_until) VALUES (?1, ?2) \
+               ON CONFLICT (id) DO UPDATE SET live_until = excluded.live_until";
     database.execute(sql, &[Int(replica.0), Int(until.0)])
 }
 
@@ -27,7 +27,7 @@ pub(super) fn remove(database: &mut (dyn Database + 'static), replica: ReplicaId
 }
 
 pub(super) fn remove_dead(database: &mut (dyn Database + 'static), steady: Moment) -> Result<()> {
-    database.execute("DELETE FROM replicas WHERE alive_until <= ?1", &[Int(steady.0)])
+    database.execute("DELETE FROM replicas WHERE live_until <= ?1", &[Int(steady.0)])
 }
 
 /// Returns the larger of `own` and the stored skew, and stores that. A step of the clock that

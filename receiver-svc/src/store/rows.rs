@@ -14,24 +14,29 @@ use super::{
         Value::{self, Bytes, Int, Text},
         unreadable,
     },
+    people,
 };
 use crate::{
-    mailbox::{Account, Content, Mailbox, Record, UploadId},
+    mailbox::{Account, Content, InstanceId, Mailbox, People, Record, Session, UploadId, Usage},
     moment::Moment,
 };
 
-pub(super) const MAILBOX: &str = "name, revision, waiting, waiting_bytes, notices, last_position, \
-    leased_up_to, last_seen, agent_version, account, charged_bytes, consumers";
+pub(super) const MAILBOX: &str = "name, revision, waiting, waiting_bytes, notices, arrivals, \
+    last_position, leased_up_to, last_seen, entry_version, account, charged_bytes, watcher, \
+    session_person, session_machine, held, consumers";
 pub(super) const AGENT: &str = "name, profile, checkouts";
 /// The columns of a record that change, after its key.
-pub(super) const PROGRESS: &str = "seq, state, task, changed_at, attempts, losses, reject_reason";
+pub(super) const CHANGING: &str = "seq, state, task, changed_at, attempts, losses, reject_reason, \
+    screened_for, is_held, progress, progress_at";
 pub(super) const RECORD: &str = "seq, state, task, changed_at, attempts, losses, reject_reason, \
-    id, sender, recipient, reply_to, position, depth, bytes, attached_bytes, upload, account, \
-    fingerprint, kind, edit_target, recipient_online, accepted_at, expires_at";
+    screened_for, is_held, progress, progress_at, \
+    id, sender, recipient, reply_to, thread, effect, person, sent_by, invited_by, position, depth, \
+    bytes, attached_bytes, upload_id, account, fingerprint, kind, edit_target, recipient_online, \
+    accepted_at, expires_at";
 /// What a row of `handoffs` has after [`RECORD`].
 pub(super) const HEADER: &str = "has_document, header";
 pub(super) const DOCUMENT: &str = "seq, checksum, body";
-pub(super) const ACCOUNT: &str = "id, bytes, mailboxes";
+pub(super) const ACCOUNT: &str = "id, bytes, mailboxes, finished_bytes";
 pub(super) const UPLOAD: &str = "id, account, bytes, kept_until";
 pub(super) const CHUNK: &str = "upload, number, checksum, body";
 pub(super) const ROUTE: &str = "span, sender, recipient";
@@ -50,6 +55,19 @@ pub(super) fn read_name(row: &mut Columns<'_>) -> Result<Name> {
     row.text()?.parse().map_err(|_| unreadable())
 }
 
+fn read_optional_name(row: &mut Columns<'_>) -> Result<Option<Name>> {
+    Name::parse_optional("", row.text()?).map_err(|_| unreadable())
+}
+
+fn read_optional_id(row: &mut Columns<'_>) -> Result<Option<HandoffId>> {
+    HandoffId::parse_optional("", row.text()?).map_err(|_| unreadable())
+}
+
+pub(super) fn read_usage(row: &mut Columns<'_>) -> Result<(Account, Usage)> {
+    let account = Account(row.int()?);
+    Ok((account, Usage { bytes: row.int()?, mailboxes: row.int()?, finished_bytes: row.int()? }))
+}
+
 pub(super) fn read_mailbox(row: &mut Columns<'_>) -> Result<Mailbox> {
     let mut mailbox = Mailbox {
         name: read_name(row)?,
@@ -57,12 +75,19 @@ pub(super) fn read_mailbox(row: &mut Columns<'_>) -> Result<Mailbox> {
         waiting: row.int()?,
         waiting_bytes: row.int()?,
         notices: row.int()?,
+        arrivals: row.int()?,
         last_position: row.int()?,
         leased_up_to: row.int()?,
         last_seen: Moment(row.int()?),
-        agent_version: row.int()?,
+        entry_version: row.int()?,
         account: Account(row.int()?),
         charged_bytes: row.int()?,
+        watcher: Some(InstanceId(row.int()?)).filter(|&instance| instance != InstanceId(0)),
+        session: {
+            let (person, machine) = (read_optional_name(row)?, row.text()?);
+            person.map(|person| Session { person, machine: machine.to_owned() })
+        },
+        held: people::decode_held(row.bytes()?).ok_or_else(unreadable)?,
         consumers: Vec::new(),
         evicted: Vec::new(),
     };
@@ -70,20 +95,33 @@ pub(super) fn read_mailbox(row: &mut Columns<'_>) -> Result<Mailbox> {
     Ok(mailbox)
 }
 
-/// `consumers` are the mailbox's, encoded.
-pub(super) fn mailbox<'a>(mailbox: &'a Mailbox, consumers: &'a [u8]) -> [Value<'a>; 12] {
+/// The parts of a mailbox that are stored as bytes.
+pub(super) fn encode_mailbox(mailbox: &Mailbox) -> [Vec<u8>; 2] {
+    [people::encode_held(&mailbox.held), consumers::encode(mailbox)]
+}
+
+pub(super) fn mailbox<'a>(
+    mailbox: &'a Mailbox,
+    [held, consumers]: &'a [Vec<u8>; 2],
+) -> [Value<'a>; 17] {
+    let session = mailbox.session.as_ref();
     [
         Text(&mailbox.name),
         Int(mailbox.revision),
         Int(mailbox.waiting.into()),
         Int(mailbox.waiting_bytes.cast_signed()),
         Int(mailbox.notices.into()),
+        Int(mailbox.arrivals.cast_signed()),
         Int(mailbox.last_position),
         Int(mailbox.leased_up_to),
         Int(mailbox.last_seen.0),
-        Int(mailbox.agent_version),
+        Int(mailbox.entry_version),
         Int(mailbox.account.0),
         Int(mailbox.charged_bytes.cast_signed()),
+        Int(mailbox.watcher.map_or(0, |instance| instance.0)),
+        Text(session.map_or("", |session| &session.person)),
+        Text(session.map_or("", |session| &session.machine)),
+        Bytes(held),
         Bytes(consumers),
     ]
 }
@@ -108,9 +146,9 @@ pub(super) fn read_header(row: &mut Columns<'_>) -> Result<Content> {
     Content::from_stored(row.bytes()?, String::new()).map_err(|_| unreadable())
 }
 
-pub(super) fn read_status(row: &mut Columns<'_>, now: Moment) -> Result<(i64, HandoffStatus)> {
+pub(super) fn read_status(row: &mut Columns<'_>, now: Moment) -> Result<(Record, HandoffStatus)> {
     let record = read_record(row)?;
-    Ok((record.seq, record.into_status(read_header(row)?, now)))
+    Ok((record.clone(), record.into_status(read_header(row)?, now)))
 }
 
 fn read_enum<T: TryFrom<i32>>(row: &mut Columns<'_>) -> Result<T> {
@@ -118,6 +156,7 @@ fn read_enum<T: TryFrom<i32>>(row: &mut Columns<'_>) -> Result<T> {
 }
 
 pub(super) fn read_record(row: &mut Columns<'_>) -> Result<Record> {
+    let id;
     Ok(Record {
         seq: row.int()?,
         state: read_enum(row)?,
@@ -126,10 +165,24 @@ pub(super) fn read_record(row: &mut Columns<'_>) -> Result<Record> {
         attempts: row.int()?,
         losses: row.int()?,
         reject_reason: row.text()?.to_owned(),
-        id: row.text()?.parse().map_err(|_| unreadable())?,
+        screened_for: read_optional_name(row)?,
+        is_held: row.int::<i64>()? != 0,
+        progress: Some((row.text()?.to_owned(), Moment(row.int()?)))
+            .filter(|(text, _)| !text.is_empty()),
+        id: {
+            id = read_optional_id(row)?.ok_or_else(unreadable)?;
+            id
+        },
         sender: read_name(row)?,
         recipient: read_name(row)?,
-        reply_to: HandoffId::parse_optional("", row.text()?).map_err(|_| unreadable())?,
+        reply_to: read_optional_id(row)?,
+        thread: read_optional_id(row)?.unwrap_or(id),
+        effect: read_enum(row)?,
+        people: People {
+            person: read_name(row)?,
+            sent_by: read_name(row)?,
+            invited_by: read_optional_name(row)?,
+        },
         position: row.int()?,
         depth: row.int()?,
         bytes: row.int()?,
@@ -145,7 +198,8 @@ pub(super) fn read_record(row: &mut Columns<'_>) -> Result<Record> {
     })
 }
 
-pub(super) fn progress(record: &Record) -> [Value<'_>; 7] {
+pub(super) fn changing(record: &Record) -> [Value<'_>; 11] {
+    let progress = record.progress.as_ref();
     [
         Int(record.seq),
         Int(record.state as i64),
@@ -154,24 +208,25 @@ pub(super) fn progress(record: &Record) -> [Value<'_>; 7] {
         Int(record.attempts.into()),
         Int(record.losses.into()),
         Text(&record.reject_reason),
+        Text(record.screened_for.as_deref().unwrap_or_default()),
+        Int(record.is_held.into()),
+        Text(progress.map_or("", |(text, _)| text)),
+        Int(progress.map_or(0, |(_, at)| at.0)),
     ]
 }
 
 /// A new row of `handoffs`: [`RECORD`], then [`HEADER`].
-pub(super) fn handoff<'a>(record: &'a Record, content: &'a Content) -> [Value<'a>; 25] {
-    let [seq, state, task, changed_at, attempts, losses, reject_reason] = progress(record);
-    [
-        seq,
-        state,
-        task,
-        changed_at,
-        attempts,
-        losses,
-        reject_reason,
+pub(super) fn handoff<'a>(record: &'a Record, content: &'a Content) -> [Value<'a>; 34] {
+    let fixed = [
         Text(&record.id),
         Text(&record.sender),
         Text(&record.recipient),
         Text(record.reply_to.as_deref().unwrap_or_default()),
+        Text(if record.thread == record.id { "" } else { &record.thread }),
+        Int(record.effect as i64),
+        Text(&record.people.person),
+        Text(&record.people.sent_by),
+        Text(record.people.invited_by.as_deref().unwrap_or_default()),
         Int(record.position),
         Int(record.depth.into()),
         Int(record.bytes.cast_signed()),
@@ -186,7 +241,9 @@ pub(super) fn handoff<'a>(record: &'a Record, content: &'a Content) -> [Value<'a
         Int(record.expires_at.unwrap_or_default().0),
         Int(1),
         Bytes(content.encoded_header()),
-    ]
+    ];
+    let mut values = changing(record).into_iter().chain(fixed);
+    std::array::from_fn(|_| values.next().expect("there is a value for each column"))
 }
 
 /// Neither database notices, by default, a changed byte inside a value.

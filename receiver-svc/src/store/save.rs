@@ -3,13 +3,12 @@
 use foldhash::HashSet;
 
 use super::{
-    consumers,
     database::{
         Bulk, Database, Result,
         Value::{Bytes, Int, Text},
     },
     open_tasks,
-    rows::{self, ACCOUNT, AGENT, DOCUMENT, HEADER, MAILBOX, PROGRESS, RECORD, ROUTE, SPAN},
+    rows::{self, ACCOUNT, AGENT, CHANGING, DOCUMENT, HEADER, MAILBOX, RECORD, ROUTE, SPAN},
 };
 use crate::mailbox::{Record, Writes};
 
@@ -23,13 +22,14 @@ statements! {
                        SET profile = excluded.profile, checkouts = excluded.checkouts";
         Bulk::insert("agents", AGENT, replace)
     };
-    UPDATE_HANDOFFS = Bulk::update("handoffs", PROGRESS);
+    UPDATE_HANDOFFS = Bulk::update("handoffs", CHANGING);
     INSERT_HANDOFFS = Bulk::insert("handoffs", &format!("{RECORD}, {HEADER}"), "");
     INSERT_DOCUMENTS = Bulk::insert("documents", DOCUMENT, "");
     INSERT_ROUTES = Bulk::insert("routes", ROUTE, "ON CONFLICT DO NOTHING");
     ADD_USAGE = {
         let add = "ON CONFLICT (id) DO UPDATE SET bytes = accounts.bytes + excluded.bytes, \
-                   mailboxes = accounts.mailboxes + excluded.mailboxes";
+                   mailboxes = accounts.mailboxes + excluded.mailboxes, \
+                   finished_bytes = accounts.finished_bytes + excluded.finished_bytes";
         Bulk::insert("accounts", ACCOUNT, add)
     };
 }
@@ -45,14 +45,17 @@ pub(super) fn save(database: &mut (dyn Database + 'static), writes: &mut Writes)
     save_handoffs(database, writes)?;
     save_open_tasks(database, writes)?;
     let usage = writes.usage.iter();
-    database.write(&ADD_USAGE, usage.map(|(id, by)| [Int(id.0), Int(by.bytes), Int(by.mailboxes)]))
+    database.write(
+        &ADD_USAGE,
+        usage.map(|(id, by)| [id.0, by.bytes, by.mailboxes, by.finished_bytes].map(Int)),
+    )
 }
 
 fn save_mailboxes(database: &mut (dyn Database + 'static), writes: &Writes) -> Result<()> {
     for (bulk, existed) in [(&INSERT_MAILBOXES, false), (&UPDATE_MAILBOXES, true)] {
         let changes = writes.mailboxes.iter().filter(|change| change.before.is_some() == existed);
         let kept = changes.filter_map(|change| change.after.as_ref());
-        let kept: Vec<_> = kept.map(|mailbox| (mailbox, consumers::encode(mailbox))).collect();
+        let kept: Vec<_> = kept.map(|mailbox| (mailbox, rows::encode_mailbox(mailbox))).collect();
         database
             .write(bulk, kept.iter().map(|(mailbox, encoded)| rows::mailbox(mailbox, encoded)))?;
     }
@@ -68,7 +71,7 @@ fn save_mailboxes(database: &mut (dyn Database + 'static), writes: &Writes) -> R
 
 fn save_handoffs(database: &mut (dyn Database + 'static), writes: &Writes) -> Result<()> {
     let accepted = &writes.accepted;
-    database.write(&UPDATE_HANDOFFS, writes.updated.iter().map(rows::progress))?;
+    database.write(&UPDATE_HANDOFFS, writes.updated.iter().map(rows::changing))?;
     database.write(&INSERT_HANDOFFS, accepted.iter().map(|(r, c)| rows::handoff(r, c)))?;
     database.write(&INSERT_DOCUMENTS, accepted.iter().map(|(r, c)| rows::document(r, c)))?;
     let routes: HashSet<_> =

@@ -15,15 +15,15 @@ use super::{
         Value::{self, Bytes, Int, Text},
     },
     open_tasks::{self, Side},
-    replicas,
+    people, replicas,
     rows::{
         self, ACCOUNT, AGENT, CHUNK, FINISHED, MAILBOX, RECORD, SPAN, UNFINISHED, UPLOAD, WORKING,
     },
 };
 use crate::{
     mailbox::{
-        Account, Content, FinishedDocument, Mailbox, Record, ReplicaId, Room, Transaction, Upload,
-        UploadId, Usage,
+        Account, Consent, Consents, Content, FinishedDocument, Mailbox, Record, ReplicaId, Room,
+        Session, Transaction, Upload, UploadId, Usage,
     },
     moment::Moment,
 };
@@ -39,7 +39,8 @@ statements! {
     CONTENTS = Bulk::by_key(rows::SELECT_CONTENT, "seq");
     HEADERS = Bulk::by_key("SELECT seq, header FROM handoffs", "seq");
     DELETE_DOCUMENTS = Bulk::by_key("DELETE FROM documents", "seq");
-    MARK_DOCUMENTS_GONE = Bulk::by_key("UPDATE handoffs SET has_document = 0", "seq");
+    MARK_DOCUMENTS_GONE = Bulk::by_key("UPDATE handoffs SET has_document = 0", "seq")
+        .followed_by("AND has_document = 1 RETURNING account, bytes");
     DELETE_RECORDS = Bulk::by_key("DELETE FROM handoffs", "seq").followed_by("RETURNING account");
     INSERT_UPLOAD = Bulk::insert("uploads", UPLOAD, "");
     INSERT_CHUNK = Bulk::insert("chunks", CHUNK, "");
@@ -60,9 +61,7 @@ impl Tables {
     /// Brings what is remembered of these accounts up to date.
     pub(super) fn read_usage(&mut self, accounts: &[Account]) -> Result<()> {
         let ids = accounts.iter().map(|account| Int(account.0));
-        let found = self.database.fetch_each(&USAGES, ids, |row| {
-            Ok((Account(row.int()?), Usage { bytes: row.int()?, mailboxes: row.int()? }))
-        })?;
+        let found = self.database.fetch_each(&USAGES, ids, rows::read_usage)?;
         self.cache.usage.extend(accounts.iter().map(|&account| (account, Usage::default())));
         self.cache.usage.extend(found);
         Ok(())
@@ -85,6 +84,10 @@ impl Tables {
         let mut found: HashMap<i64, Option<T>> = found.into_iter().collect();
         Ok(seqs.iter().map(|seq| found.remove(seq).flatten()).collect())
     }
+}
+
+fn read_account_bytes(row: &mut Columns<'_>) -> Result<(Account, u64)> {
+    Ok((Account(row.int()?), row.int()?))
 }
 
 fn count(limit: usize) -> Value<'static> {
@@ -128,6 +131,13 @@ impl Transaction for Tables {
         self.database.fetch_each(&REPLIES, ids.iter().map(|id| Text(id)), rows::read_record)
     }
 
+    fn ancestors(&mut self, id: HandoffId) -> Result<Vec<Record>> {
+        let rest = "id IN (WITH RECURSIVE chain (link) AS (SELECT id FROM handoffs WHERE id = ?1 \
+                    UNION SELECT (SELECT reply_to FROM handoffs WHERE id = link) FROM chain) \
+                    SELECT link FROM chain)";
+        self.select_records(rest, &[Text(&id)])
+    }
+
     fn contents(&mut self, seqs: &[i64]) -> Result<Vec<Option<Content>>> {
         self.in_order(&CONTENTS, seqs, rows::read_content)
     }
@@ -153,6 +163,19 @@ impl Transaction for Tables {
         )
     }
 
+    fn unfinished_from_others(&mut self, name: Name, person: Name) -> Result<Vec<Record>> {
+        let rest = format!("{UNFINISHED} AND recipient = ?1 AND (person <> ?2 OR sent_by <> ?2)");
+        self.select_records(&rest, &[Text(&name), Text(&person)])
+    }
+
+    fn consents(&mut self, session: &Session) -> Result<Consents> {
+        people::consents(self.database.as_mut(), session)
+    }
+
+    fn set_consent(&mut self, person: Name, consent: &Consent, is_given: bool) -> Result<()> {
+        people::set_consent(self.database.as_mut(), person, consent, is_given)
+    }
+
     fn open_tasks_to(&mut self, name: Name) -> Result<Vec<Record>> {
         let database = self.database.as_mut();
         let seqs = open_tasks::newest(database, name, Side::Recipient, i64::MAX, usize::MAX)?;
@@ -167,7 +190,8 @@ impl Transaction for Tables {
     }
 
     fn abandoned(&mut self, cutoff: Moment, limit: usize) -> Result<Vec<Name>> {
-        let sql = "SELECT name FROM mailboxes WHERE waiting = 0 AND last_seen < ?1 LIMIT ?2";
+        let sql = "SELECT name FROM mailboxes \
+                   WHERE waiting = 0 AND length(held) = 0 AND last_seen < ?1 LIMIT ?2";
         self.database.fetch(sql, &[Int(cutoff.0), count(limit)], rows::read_name)
     }
 
@@ -182,29 +206,40 @@ impl Transaction for Tables {
         Ok(self.cache.usage[&account])
     }
 
+    fn finished_bytes(&mut self) -> Result<Vec<(Account, u64)>> {
+        let sql = "SELECT id, finished_bytes FROM accounts WHERE finished_bytes > 0 \
+                   ORDER BY finished_bytes DESC";
+        self.database.fetch(sql, &[], read_account_bytes)
+    }
+
     fn finished_documents(
         &mut self,
+        of: Option<Account>,
         of_open_tasks: bool,
         cutoff: Moment,
         limit: usize,
     ) -> Result<Vec<FinishedDocument>> {
         let sql = format!(
-            "SELECT seq, bytes - length(header), upload FROM handoffs \
-             WHERE {} AND has_document = 1 AND changed_at < ?1 ORDER BY changed_at LIMIT ?2",
+            "SELECT seq, bytes - length(header), upload_id FROM handoffs \
+             WHERE {}{} AND has_document = 1 AND changed_at < ?1 ORDER BY changed_at LIMIT ?2",
+            if of.is_some() { "account = ?3 AND account <> 0 AND " } else { "" },
             if of_open_tasks { WORKING } else { FINISHED }
         );
-        self.database.fetch(&sql, &[Int(cutoff.0), count(limit)], |row| {
+        let mut params = vec![Int(cutoff.0), count(limit)];
+        params.extend(of.map(|account| Int(account.0)));
+        self.database.fetch(&sql, &params, |row| {
             let (seq, bytes) = (row.int()?, row.int::<i64>()?.max(0).cast_unsigned());
             Ok(FinishedDocument { seq, bytes, upload: rows::read_upload(row)? })
         })
     }
 
-    fn drop_documents(&mut self, documents: &[FinishedDocument]) -> Result<()> {
-        for bulk in [&MARK_DOCUMENTS_GONE, &DELETE_DOCUMENTS] {
-            self.database.write(bulk, documents.iter().map(|document| [Int(document.seq)]))?;
-        }
+    fn drop_documents(&mut self, documents: &[FinishedDocument]) -> Result<Vec<(Account, u64)>> {
+        let seqs = || documents.iter().map(|document| Int(document.seq));
+        let dropped = self.database.fetch_each(&MARK_DOCUMENTS_GONE, seqs(), read_account_bytes)?;
+        self.database.write(&DELETE_DOCUMENTS, seqs().map(|seq| [seq]))?;
         let uploads = documents.iter().filter_map(|document| document.upload);
-        self.database.write(&DELETE_CHUNKS, uploads.map(|id| [Int(id.0)]))
+        self.database.write(&DELETE_CHUNKS, uploads.map(|id| [Int(id.0)]))?;
+        Ok(dropped)
     }
 
     fn drop_records(&mut self, cutoff: Moment, limit: usize) -> Result<Vec<Account>> {
@@ -222,6 +257,7 @@ impl Transaction for Tables {
             let sql = "DELETE FROM routes WHERE span < (SELECT min(seq) FROM handoffs) / ?1";
             self.database.execute(sql, &[Int(SPAN)])?;
             open_tasks::forget_old(self.database.as_mut())?;
+            people::forget_old_threads(self.database.as_mut())?;
         }
         Ok(accounts)
     }

@@ -121,7 +121,9 @@ fn byte_order_marks_count_against_the_size_of_a_document() {
     let mut handoff =
         Handoff { document: "\u{feff}".repeat(1_700_000) + "Text", ..task("t1", "bob") };
     let refused =
-        Incoming::new(handoff.check().unwrap(), handoff, Account::UNLIMITED).err().unwrap();
+        Incoming::new(handoff.check().unwrap(), handoff, Account::UNLIMITED, name("owner"))
+            .err()
+            .unwrap();
     assert!(refused.to_string().contains("the limit is 3145728"), "{refused}");
 }
 
@@ -143,7 +145,7 @@ async fn a_watcher_holds_its_name_hears_of_mail_and_polls_for_it() {
     );
 
     let stranger = hub.receive(poll("bob", "other"), Duration::ZERO).await;
-    assert!(matches!(stranger, Err(Error::Denied(Denial::Held(_)))));
+    assert!(matches!(stranger, Err(Error::Denied(Denial::NameInUse(_)))));
     assert_eq!(hub.take_ids(poll("bob", "own")).await, ["t1"]);
     // Its poll's lease outlasts a reconnect, but not a new instance.
     drop(watcher);

@@ -17,12 +17,12 @@ use xfer_proto::{
 };
 
 use crate::{
-    auth::Scope,
+    auth::{Scope, owner},
     clock::Clock,
     engine::{Engine, EngineHandle, Event, SendOrder, Subscription},
     mailbox::{
-        Account, Claim, Ending, Error, Incoming, InstanceId, Limits, Needs, Poll, Registration,
-        Role,
+        Account, Actor, Claim, Ending, Error, Incoming, InstanceId, Limits, Needs, Poll,
+        Registration, Role,
     },
     moment::Moment,
     store::{self, Filter, Location, Options, Snapshot},
@@ -38,6 +38,8 @@ pub(super) const LIMITS: Limits = Limits {
     token_mailboxes: 100,
     mailbox_handoffs: 100_000,
     mailbox_bytes: 1 << 30,
+    held_handoffs: 100,
+    held_bytes: 1 << 27,
     reply_depth: 32,
     retention: Duration::from_secs(7 * 24 * 60 * 60),
 };
@@ -114,9 +116,8 @@ impl Site {
 
     pub(super) async fn start(&self) -> Hub {
         let (location, clock) = (self.location.clone(), Arc::clone(&self.clock));
-        let options =
-            Options { max_bytes: self.limits.store_bytes, backup_before_migrating: false };
-        let store = tokio::task::spawn_blocking(move || store::open(location, options, clock));
+        let options = Options { max_bytes: self.limits.store_bytes, ..Options::default() };
+        let store = tokio::task::spawn_blocking(move || store::open(location, &options, clock));
         let clock = Arc::clone(&self.clock);
         let engine = Engine::start(store.await.unwrap().unwrap(), self.limits, clock).unwrap();
         Hub { handle: engine.handle(), engine, site: self.clone() }
@@ -168,7 +169,16 @@ pub(super) fn answer(id: &str, parent: &str) -> Handoff {
 }
 
 pub(super) fn incoming(mut handoff: Handoff, account: Account) -> Incoming {
-    Incoming::new(handoff.check().unwrap(), handoff, account).unwrap()
+    Incoming::new(handoff.check().unwrap(), handoff, account, owner()).unwrap()
+}
+
+/// That person at a terminal, or a program of theirs.
+pub(super) fn person(who: &str) -> Actor {
+    Actor { person: name(who), is_session: false }
+}
+
+pub(super) fn session_of(who: &str) -> Actor {
+    Actor { is_session: true, ..person(who) }
 }
 
 pub(super) fn registration(who: &str, instance: &str) -> Registration {
@@ -176,6 +186,7 @@ pub(super) fn registration(who: &str, instance: &str) -> Registration {
         name: name(who),
         agent: Agent { name: who.into(), ..Agent::default() }.into(),
         account: Account::UNLIMITED,
+        actor: person("owner"),
         instance: InstanceId::of(instance),
         activity: Activity::Unspecified,
         take_over: false,
@@ -200,6 +211,7 @@ pub(super) fn poll(who: &str, instance: &str) -> Poll {
         lessee: registration.instance.unwrap_or_else(InstanceId::anonymous),
         registration,
         keeps_entry: false,
+        must_exist: false,
         reply_to: None,
         takes_notices: false,
         lease: 30 * SECOND,
@@ -271,10 +283,19 @@ impl Hub {
         account: Account,
         handoff: Handoff,
     ) -> Result<Receipt, Refusal> {
-        self.accept(&SendOrder::default(), vec![incoming(handoff, account)], ())
-            .await
-            .unwrap()
-            .remove(0)
+        self.send_by("owner", account, handoff).await
+    }
+
+    /// With the token of the person `who`.
+    pub(super) async fn send_by(
+        &self,
+        who: &str,
+        account: Account,
+        mut handoff: Handoff,
+    ) -> Result<Receipt, Refusal> {
+        let incoming =
+            Incoming::new(handoff.check().unwrap(), handoff, account, name(who)).unwrap();
+        self.accept(&SendOrder::default(), vec![incoming], ()).await.unwrap().remove(0)
     }
 
     pub(super) async fn try_send(&self, handoff: Handoff) -> Result<Receipt, Refusal> {
@@ -304,7 +325,7 @@ impl Hub {
 
     /// As `bob`.
     pub(super) async fn end(&self, handoff: &str, ending: Ending) -> State {
-        self.ack(name("bob"), vec![Some(id(handoff))], ending).await.unwrap()[0]
+        self.ack(name("bob"), vec![Some(id(handoff))], ending, person("owner")).await.unwrap()[0]
     }
 
     pub(super) async fn withdraw(
@@ -336,13 +357,14 @@ impl Hub {
                 id_part: None,
                 only_tasks: true,
                 only_open: true,
+                only_held: false,
                 state: None,
                 scope: Scope::everyone(),
                 before,
             };
             let found = self.reader.history(filter, page).await.unwrap();
-            let Some(&(last, _)) = found.last() else { return ids };
-            before = Some(last);
+            let Some((last, _)) = found.last() else { return ids };
+            before = Some(last.seq);
             ids.extend(found.into_iter().map(|(_, status)| status.handoff.unwrap().id));
         }
     }

@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use xfer_proto::v1::{Kind, State};
+use xfer_proto::{
+    Name,
+    v1::{Kind, State},
+};
 
 use crate::{
-    mailbox::{Account, Mailbox, Record, Task, Usage},
+    mailbox::{Account, Held, Mailbox, Record, Task, Usage},
     store::Snapshot,
 };
 
@@ -24,14 +27,25 @@ pub(super) fn check(store: &Snapshot) {
     }
     assert!(unfinished().all(|record| store.documents.contains(&record.seq)));
     check_usage(store);
+    for record in &store.records {
+        let parent = store.records.iter().find(|parent| Some(parent.id) == record.reply_to);
+        assert_eq!(record.thread, parent.map_or(record.id, |parent| parent.thread), "{record:?}");
+    }
     for task in store.records.iter().filter(|record| record.kind == Kind::Task) {
         check_outcome(store, task);
     }
 }
 
 fn check_counters(mailbox: &Mailbox, unfinished: &[&Record]) {
+    let mut held = BTreeMap::<Name, Held>::new();
+    for record in unfinished.iter().filter(|record| record.is_held) {
+        let reader = mailbox.session.as_ref().expect("only a session has mail held").person;
+        let held = held.entry(record.people.stranger_to(reader)).or_default();
+        (held.handoffs, held.bytes) = (held.handoffs + 1, held.bytes + record.bytes);
+    }
+    assert_eq!(mailbox.held, held);
     let (notices, mail): (Vec<&Record>, Vec<_>) =
-        unfinished.iter().partition(|record| record.is_notice());
+        unfinished.iter().filter(|record| !record.is_held).partition(|record| record.is_notice());
     let counted =
         (mail.len() as u32, mail.iter().map(|record| record.bytes).sum(), notices.len() as u32);
     assert_eq!((mailbox.waiting, mailbox.waiting_bytes, mailbox.notices), counted, "{mailbox:?}");
@@ -45,7 +59,8 @@ fn check_leases(mailbox: &Mailbox, unfinished: &[&Record]) {
         let count = leases.iter().filter(|&&position| position == record.position).count();
         assert!(count <= 1, "two leases on {record:?}");
         assert!(count == 0 || record.state == State::Delivered, "{record:?}");
-        let is_skipped = (1..=mailbox.leased_up_to).contains(&record.position);
+        assert!(count == 0 || !record.is_held, "a lease on held mail: {record:?}");
+        let is_skipped = !record.is_held && (1..=mailbox.leased_up_to).contains(&record.position);
         assert!(count == 1 || !is_skipped, "no search would find {record:?} in {mailbox:?}");
         accounted_for += count;
     }
@@ -60,8 +75,13 @@ fn check_usage(store: &Snapshot) {
             (usage.bytes + mailbox.charged_bytes as i64, usage.mailboxes + 1);
     }
     for record in &store.records {
-        let unfinished = if record.state.is_final() { 0 } else { record.bytes as i64 };
-        expected.entry(record.account).or_default().bytes += 512 + unfinished;
+        let usage = expected.entry(record.account).or_default();
+        usage.bytes += 512;
+        if !record.state.is_final() {
+            usage.bytes += record.bytes as i64;
+        } else if store.documents.contains(&record.seq) {
+            usage.finished_bytes += record.bytes as i64;
+        }
     }
     expected.remove(&Account::UNLIMITED);
     assert_eq!(store.usage, expected);
@@ -87,7 +107,7 @@ fn check_outcome(store: &Snapshot, task: &Record) {
         Task::Done => task.state == State::Acked,
         Task::Failed => task.state.is_final() && !task.reject_reason.is_empty(),
         Task::Cancelled => task.state.is_final(),
-        Task::Answered | Task::AnsweredAsFailed => true,
+        Task::Answered | Task::AnsweredAsFailed => task.state == State::Acked,
     };
     assert!(is_sound, "{task:?}");
     assert!(failure_notices(store, task) <= usize::from(task.task == Task::Failed), "{task:?}");

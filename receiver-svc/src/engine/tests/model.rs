@@ -1,4 +1,4 @@
-//! Random calls by several consumers, with crashes and a moving clock. After each step the store
+//! Random calls by several consumers and people, with crashes and a moving clock. After each step the store
 //! must be sound, and must agree with what each subscriber has been told.
 
 use std::{collections::BTreeSet, sync::mpsc, time::Duration};
@@ -9,12 +9,12 @@ use xfer_proto::{
     v1::{Handoff, Kind},
 };
 
-use super::{fixture::*, invariants};
+use super::{fixture::*, invariants, oracle::Oracle};
 use crate::{
     engine::{SendOrder, Subscription},
     mailbox::{
-        Account, Claim, Ending, Error, Limits, Needs, Poll, Record, Registration, Role, StoreError,
-        Task,
+        Account, Actor, Claim, Consent, Ending, Error, Limits, Needs, Poll, Record, Registration,
+        Role, Session, StoreError, Task,
     },
     store::Snapshot,
 };
@@ -22,13 +22,16 @@ use crate::{
 /// `lead` is never removed, so each of its tasks that fails must leave a notice.
 const NAMES: [&str; 3] = ["lead", "bob", "carol"];
 const INSTANCES: [&str; 4] = ["w", "x", "y", "z"];
+const PEOPLE: [&str; 4] = ["owner", "owner", "ann", "ben"];
 const WINDOW: u32 = 2;
-const TIGHT: Limits = Limits { mailbox_handoffs: 8, token_bytes: 30_000, reply_depth: 3, ..LIMITS };
+const TIGHT: Limits =
+    Limits { mailbox_handoffs: 8, held_handoffs: 3, token_bytes: 30_000, reply_depth: 3, ..LIMITS };
 
 struct Subscriber {
     who: &'static str,
     instance: &'static str,
     role: Role,
+    actor: Actor,
     /// None while it is disconnected.
     subscription: Option<Subscription>,
     /// What it believes that it has.
@@ -40,7 +43,10 @@ struct Model {
     hubs: Vec<Hub>,
     subscribers: Vec<Subscriber>,
     store: Snapshot,
+    oracle: Oracle,
     sent: u32,
+    /// In how many steps some mail was held.
+    holding: u32,
     /// How many calls were refused, and how many polls found nothing.
     unchanged: u32,
 }
@@ -75,8 +81,10 @@ impl Model {
         {
             (handoff.sender, handoff.reply_to) =
                 (parent.recipient.to_string(), parent.id.to_string());
-            handoff.recipient = parent.sender.to_string();
-            handoff.failed = self.random.u8(..4) == 0;
+            if self.random.u8(..5) > 0 {
+                handoff.recipient = parent.sender.to_string();
+            }
+            (handoff.failed, handoff.by_hand) = (self.random.u8(..4) == 0, self.random.bool());
             handoff.set_kind(self.pick(&[Kind::Unspecified, Kind::Unspecified, Kind::Task]));
         }
         handoff
@@ -86,15 +94,17 @@ impl Model {
         let (who, by, at) =
             (self.pick(&NAMES), self.pick(&INSTANCES), self.random.usize(..self.hubs.len()));
         let account = self.pick(&[Account::UNLIMITED, Account::UNLIMITED, Account(1)]);
+        let (sender, is_session) = (self.pick(&PEOPLE), self.random.u8(..4) > 0);
+        let actor = Actor { is_session, ..person(self.pick(&["owner", "owner", "owner", "ann"])) };
         let (handoff, record, flag) = (self.compose(), self.recent(), self.random.bool());
         let (hub, ids) =
             (&self.hubs[at], record.iter().map(|record| record.id).collect::<Vec<_>>());
-        match (self.random.u8(..40), record) {
+        match (self.random.u8(..50), record) {
             (0..4, Some(record)) => unless_denied(hub.cancel(&record, flag).await),
             (4..13, Some(record)) => {
                 let endings = [Ending::Ack, Ending::Done, rejection("No", ""), rejection("No", by)];
                 let ending = self.random.choice(endings).unwrap();
-                unless_denied(hub.ack(record.recipient, vec![Some(record.id)], ending).await)
+                unless_denied(hub.ack(record.recipient, vec![Some(record.id)], ending, actor).await)
             }
             (13, _) => unless_denied(hub.extend_leases(name(who), instance(by), ids, MINUTE).await),
             (14, _) => unless_denied(hub.release_leases(name(who), instance(by), Vec::new()).await),
@@ -102,19 +112,18 @@ impl Model {
             (16, _) if who != "lead" && flag => {
                 unless_denied(hub.remove(name(who), self.random.bool()).await)
             }
-            (17..20, record) => {
+            (17..20 | 33..35, record) => {
                 let reply_to = record.and_then(|record| record.reply_to).filter(|_| flag);
+                let registration = Registration { actor, ..registration(who, by) };
                 let poll = Poll {
+                    registration,
                     reply_to,
                     takes_notices: true,
                     keeps_entry: true,
                     max_envelopes: 2,
                     ..poll(who, by)
                 };
-                let is_new = self.store.mailboxes.iter().all(|mailbox| *mailbox.name != *who);
-                hub.receive(poll, Duration::ZERO)
-                    .await
-                    .is_ok_and(|(mail, _)| is_new || !mail.is_empty())
+                self.poll(at, poll).await
             }
             (20..24, _) => self.subscribe(at).await,
             (24, _) => {
@@ -132,19 +141,59 @@ impl Model {
                 true
             }
             (28, _) => self.send_beside_a_failing_call(at).await,
-            _ => hub.send_as(account, handoff).await.is_ok_and(|receipt| !receipt.duplicate),
+            (29..32, Some(record)) => {
+                let consent = match self.random.bool() {
+                    true => Consent::Thread(record.thread),
+                    false => Consent::Person { sender: name(sender), machine: String::new() },
+                };
+                hub.set_consent(actor.person, consent.clone(), flag).await.unwrap();
+                self.oracle.set_consent(&self.store, actor.person, consent, flag);
+                true
+            }
+            (32, Some(record)) => unless_denied(hub.set_progress(&record, "Half".into()).await),
+            _ => {
+                hub.send_by(sender, account, handoff).await.is_ok_and(|receipt| !receipt.duplicate)
+            }
         }
+    }
+
+    /// A session gets nothing that it did not ask for, and held mail keeps nothing else from it.
+    async fn poll(&mut self, at: usize, poll: Poll) -> MayChange {
+        let (Registration { name: who, actor, instance, .. }, is_for_replies) =
+            (&poll.registration, poll.reply_to.is_some());
+        let (who, actor, instance) = (*who, *actor, *instance);
+        let mailbox_in = |store: &Snapshot| store.mailboxes.iter().find(|m| m.name == who).cloned();
+        let before = mailbox_in(&self.store);
+        let Ok((mail, _)) = self.hubs[at].receive(poll, Duration::ZERO).await else { return false };
+        let store = self.hubs[at].reader().snapshot().await;
+        let after = mailbox_in(&store).unwrap();
+        if !is_for_replies {
+            let session = (actor.is_session || after.watcher == instance)
+                .then(|| Session { person: actor.person, machine: String::new() });
+            for record in store.records.iter().filter(|r| mail.iter().any(|mail| mail.id == r.id)) {
+                assert!(
+                    session.iter().all(|session| self.oracle.may_have(session, record)),
+                    "{record:?}"
+                );
+            }
+            assert_eq!(after.session, session);
+            assert!(mail.len() == 2 || after.available(true) == 0, "{after:?}");
+        }
+        !mail.is_empty() || before.is_none_or(|before| before.session != after.session)
     }
 
     async fn subscribe(&mut self, at: usize) -> MayChange {
         let index = self.random.usize(..self.subscribers.len());
-        let Subscriber { who, instance, role, ref held, .. } = self.subscribers[index];
+        let Subscriber { who, instance, role, actor, ref held, .. } = self.subscribers[index];
         // A refusal takes a second of real time, so rivals are taken over.
         let mailbox = self.store.mailboxes.iter().filter(|mailbox| *mailbox.name == *who);
-        let take_over = mailbox
-            .flat_map(|m| m.subscribers())
-            .any(|s| role != Role::PoolMember || s.role != role);
-        let registration = Registration { take_over, ..registration(who, instance) };
+        let take_over = mailbox.into_iter().any(|mailbox| {
+            let is_same_reader = mailbox.session.is_some() == actor.is_session;
+            mailbox
+                .subscribers()
+                .any(|s| role != Role::PoolMember || s.role != role || !is_same_reader)
+        });
+        let registration = Registration { take_over, actor, ..registration(who, instance) };
         let claim = Claim { registration, role, held_ids: held.iter().copied().collect() };
         self.subscribers[index].subscription =
             Some(self.hubs[at].subscribe(claim, WINDOW, true).await.unwrap());
@@ -203,6 +252,10 @@ impl Model {
             let mail = self.store.records.iter().filter(|record| record.recipient == mailbox.name);
             for record in mail.filter(|record| !record.state.is_final()) {
                 let is_leased = own.has_lease(record.position);
+                let session = Session { person: subscriber.actor.person, machine: String::new() };
+                let is_allowed =
+                    !subscriber.actor.is_session || self.oracle.may_have(&session, record);
+                assert!(!is_leased || is_allowed, "leased to a session: {record:?}");
                 assert!(
                     !is_leased || subscriber.held.contains(&record.id),
                     "never sent: {record:?}"
@@ -258,18 +311,19 @@ async fn run(site: Site, replicas: usize, seed: u64, steps: usize) {
         hubs[0].register(registration(who, "")).await.unwrap();
     }
     let subscribers = [
-        ("bob", "w", Role::PoolMember),
-        ("bob", "x", Role::PoolMember),
-        ("bob", "y", Role::PoolMember),
-        ("bob", "z", Role::Lone),
-        ("carol", "x", Role::LoneKeepingLeases),
-        ("carol", "y", Role::Watcher),
-        ("lead", "z", Role::Lone),
+        ("bob", "w", Role::PoolMember, person("owner")),
+        ("bob", "x", Role::PoolMember, person("owner")),
+        ("bob", "y", Role::PoolMember, session_of("owner")),
+        ("bob", "z", Role::Lone, session_of("ann")),
+        ("carol", "x", Role::LoneKeepingLeases, person("owner")),
+        ("carol", "y", Role::Watcher, session_of("owner")),
+        ("lead", "z", Role::Lone, session_of("owner")),
     ];
-    let subscribers = subscribers.map(|(who, instance, role)| Subscriber {
+    let subscribers = subscribers.map(|(who, instance, role, actor)| Subscriber {
         who,
         instance,
         role,
+        actor,
         subscription: None,
         held: BTreeSet::new(),
     });
@@ -279,7 +333,9 @@ async fn run(site: Site, replicas: usize, seed: u64, steps: usize) {
         hubs,
         subscribers: subscribers.into(),
         store,
+        oracle: Oracle::default(),
         sent: 0,
+        holding: 0,
         unchanged: 0,
     };
     for step in 0..steps {
@@ -292,11 +348,15 @@ async fn run(site: Site, replicas: usize, seed: u64, steps: usize) {
             model.unchanged += 1;
         }
         invariants::check(&model.store);
+        model.oracle.see_new_mail(&before, &model.store);
+        model.oracle.check_held(&model.store);
+        model.holding += u32::from(model.store.records.iter().any(Record::waits_for_consent));
         model.check_subscribers();
         model.check_tasks(&before).await;
     }
     let failed = model.store.records.iter().filter(|record| record.task == Task::Failed).count();
     assert!(model.unchanged > 20 && failed > 0, "the run met too few refusals or failures");
+    assert!(model.holding > 20, "the run held too little mail");
 }
 
 #[tokio::test]

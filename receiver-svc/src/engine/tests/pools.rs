@@ -31,7 +31,9 @@ async fn each_job_goes_to_one_member_with_room_and_for_its_own_checkout() {
     let polled = hub.receive(poll("bob", ""), Duration::ZERO).await.err();
     let alone = hub.subscribe(claim("bob", "", Role::Lone, &[]), 1, false).await.err();
     assert!(
-        [polled, alone].iter().all(|error| matches!(error, Some(Error::Denied(Denial::Held(_)))))
+        [polled, alone]
+            .iter()
+            .all(|error| matches!(error, Some(Error::Denied(Denial::NameInUse(_)))))
     );
 }
 

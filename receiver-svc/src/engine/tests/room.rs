@@ -133,3 +133,30 @@ async fn attachments_count_against_the_limits_and_go_with_their_document() {
     let last = hub.advance(23 * DAY).await;
     assert!(last.records.is_empty() && last.usage.is_empty(), "{last:?}");
 }
+
+#[tokio::test]
+async fn a_token_that_fills_the_store_gives_up_its_own_documents_first() {
+    let limits = Limits { store_bytes: 8 * MIB as u64, token_bytes: 2 * MIB as u64, ..LIMITS };
+    let hub = Hub::with_limits(limits).await;
+    let [flooder, other] = ["flooder", "other"].map(|label| Account::of_token(name(label)));
+    let send_and_end = async |account, id: String, ending| {
+        hub.send_as(account, sized(&id, MIB / 4)).await.unwrap();
+        hub.end(&id, ending).await;
+        hub.site.clock.advance(SECOND);
+    };
+    send_and_end(Account::UNLIMITED, "open".into(), Ending::Ack).await;
+    send_and_end(other, "closed".into(), Ending::Done).await;
+    for n in 0..60 {
+        send_and_end(flooder, format!("flood-{n}"), Ending::Ack).await;
+    }
+    for account in [Account::UNLIMITED, other] {
+        send_and_end(account, format!("late{}", account.0), Ending::Ack).await;
+    }
+    let store = hub.settle().await;
+    assert!(
+        store.documents.len() < 32 && store.documents.starts_with(&[1, 2]),
+        "{:?}",
+        store.documents
+    );
+    super::invariants::check(&store);
+}

@@ -158,7 +158,9 @@ async fn a_notice_passes_a_full_mailbox_blocks_nothing_and_expires() {
     hub.advance(7 * DAY).await;
     assert_eq!(notices(&hub, "lead").await, []);
     hub.end("b", rejection("No", "")).await;
-    hub.ack(name("lead"), vec![Some(id("x")), Some(id("y"))], Ending::Ack).await.unwrap();
+    hub.ack(name("lead"), vec![Some(id("x")), Some(id("y"))], Ending::Ack, person("owner"))
+        .await
+        .unwrap();
     hub.remove(name("lead"), false).await.unwrap();
 }
 
@@ -203,7 +205,7 @@ async fn a_question_that_was_acked_does_not_hide_the_answer() {
     let next_reply =
         || hub.take_ids(Poll { reply_to: Some(id("a")), max_envelopes: 1, ..poll("lead", "") });
     assert_eq!(next_reply().await, ["question"]);
-    hub.ack(name("lead"), vec![Some(id("question"))], Ending::Ack).await.unwrap();
+    hub.ack(name("lead"), vec![Some(id("question"))], Ending::Ack, person("owner")).await.unwrap();
     assert_eq!(next_reply().await, ["answer"]);
 }
 
@@ -214,7 +216,7 @@ async fn open_tasks_are_found_among_many_closed_ones() {
     hub.send_all(ids.iter().map(|id| task(id, "bob"))).await;
     let is_open = |n: &usize| [0, 62, 63, 64, 4094, 4095, 8999].contains(n);
     let done = (0..9000).filter(|n| !is_open(n)).map(|n| Some(id(&ids[n])));
-    hub.ack(name("bob"), done.collect(), Ending::Done).await.unwrap();
+    hub.ack(name("bob"), done.collect(), Ending::Done, person("owner")).await.unwrap();
     let expected: Vec<_> = (0..9000).rev().filter(is_open).map(|n| ids[n].clone()).collect();
     assert_eq!(hub.open_tasks(name("lead"), 2).await, expected);
 }

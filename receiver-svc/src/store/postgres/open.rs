@@ -8,6 +8,7 @@ use super::{Server, database::Postgres, link::ANSWER_TIMEOUT};
 use crate::{
     mailbox::{ReplicaId, StoreError},
     store::{
+        Options,
         database::{Database, Result},
         format,
     },
@@ -28,12 +29,13 @@ pub(in crate::store) fn open_for_reading(server: &Arc<Server>) -> Result<Postgre
 pub(in crate::store) fn open_for_writing(
     server: &Arc<Server>,
     replica: ReplicaId,
+    options: &Options,
 ) -> anyhow::Result<Postgres> {
     let mut database =
         Postgres::connect(server, Some(replica)).context("cannot connect to PostgreSQL")?;
     database.answer_timeout = Duration::MAX;
     let mut retries = 1..MIGRATION_ATTEMPTS;
-    while let Err(error) = migrate(&mut database) {
+    while let Err(error) = migrate(&mut database, options) {
         if !matches!(error.downcast_ref(), Some(StoreError::Contended)) || retries.next().is_none()
         {
             return Err(error.context("cannot prepare the database"));
@@ -45,12 +47,12 @@ pub(in crate::store) fn open_for_writing(
     Ok(database)
 }
 
-fn migrate(database: &mut Postgres) -> anyhow::Result<()> {
+fn migrate(database: &mut Postgres, options: &Options) -> anyhow::Result<()> {
     database.begin()?;
     database.script(TAKE_TURN_TO_MIGRATE)?;
     let sql = "SELECT count(*) FROM pg_tables \
                WHERE schemaname = current_schema() AND tablename = 'format'";
     let version = if database.numbers(sql, &[])? == [0] { 0 } else { format::read(database)? };
-    format::migrate(database, version, &format::POSTGRES)?;
+    format::migrate(database, version, &format::POSTGRES, &options.tokens)?;
     Ok(database.commit()?)
 }

@@ -11,6 +11,7 @@ use super::{
     database::{PAGE_BYTES, Sqlite},
     disk::Disk,
 };
+use crate::mailbox::Account;
 use crate::{
     mailbox::StoreError,
     store::{
@@ -18,6 +19,7 @@ use crate::{
         format,
     },
 };
+use xfer_proto::Name;
 
 /// "xfer" in ASCII, in the file's header.
 const APPLICATION_ID: i64 = 0x7866_6572;
@@ -26,14 +28,17 @@ const CACHE_KIB: u64 = 8 << 10;
 /// A larger store would hold up the start; its damage is reported when it is read.
 const CHECK_WHOLE_BYTES: u64 = 256 << 20;
 
-/// How to open an SQLite store for writing.
-#[derive(Clone, Copy)]
+/// How to open a store for writing.
+#[derive(Clone, Default)]
 pub(crate) struct Options {
+    /// This and the backup apply to SQLite alone.
     pub(crate) max_bytes: u64,
     pub(crate) backup_before_migrating: bool,
+    /// Each token's account and person, by which a migration gives old mail its person.
+    pub(crate) tokens: Vec<(Account, Name)>,
 }
 
-pub(in crate::store) fn open_for_writing(path: &Path, options: Options) -> anyhow::Result<Sqlite> {
+pub(in crate::store) fn open_for_writing(path: &Path, options: &Options) -> anyhow::Result<Sqlite> {
     open(path, options).with_context(|| format!("cannot open the store {}", path.display()))
 }
 
@@ -50,7 +55,7 @@ fn connect(path: &Path, access: OpenFlags) -> Result<Sqlite> {
     Ok(Sqlite { checkpoints: None, connection, disk: None })
 }
 
-fn open(path: &Path, options: Options) -> anyhow::Result<Sqlite> {
+fn open(path: &Path, options: &Options) -> anyhow::Result<Sqlite> {
     let mut disk = Disk::claim(path, options.max_bytes)?;
     let mut store = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     // Closing a store that was refused must not write its log back into it.
@@ -81,7 +86,7 @@ fn open(path: &Path, options: Options) -> anyhow::Result<Sqlite> {
     if version == 0 {
         store.script(&format!("PRAGMA application_id = {APPLICATION_ID}"))?;
     }
-    format::migrate(&mut store, version, &format::SQLITE)?;
+    format::migrate(&mut store, version, &format::SQLITE, &options.tokens)?;
     store.commit()?;
     disk.mark_created()?;
     let Sqlite { connection, .. } = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;

@@ -1,0 +1,57 @@
+-- A 0.2.0 receiver that still runs would give held mail to a session. It names these columns
+-- before each write and each read of mail, and so fails first.
+
+LOCK TABLE mailboxes, handoffs;
+
+DELETE FROM replicas;
+ALTER TABLE replicas RENAME COLUMN alive_until TO live_until;
+ALTER TABLE mailboxes RENAME COLUMN agent_version TO entry_version;
+ALTER TABLE handoffs RENAME COLUMN upload TO upload_id;
+
+ALTER TABLE mailboxes ADD COLUMN arrivals bigint NOT NULL DEFAULT 0;
+UPDATE mailboxes SET arrivals = last_position;
+-- The session that read it last. The person is empty if another kind of consumer did.
+ALTER TABLE mailboxes ADD COLUMN session_person text COLLATE "C" NOT NULL DEFAULT '';
+ALTER TABLE mailboxes ADD COLUMN session_machine text COLLATE "C" NOT NULL DEFAULT '';
+ALTER TABLE mailboxes ADD COLUMN watcher bigint NOT NULL DEFAULT 0;
+-- How much each person has held, as store/people.rs encodes it.
+ALTER TABLE mailboxes ADD COLUMN held bytea NOT NULL DEFAULT '';
+
+-- Empty for a thread's first handoff.
+ALTER TABLE handoffs ADD COLUMN thread text COLLATE "C" NOT NULL DEFAULT '';
+ALTER TABLE handoffs ADD COLUMN effect bigint NOT NULL DEFAULT 0;
+ALTER TABLE handoffs ADD COLUMN progress text COLLATE "C" NOT NULL DEFAULT '';
+ALTER TABLE handoffs ADD COLUMN progress_at bigint NOT NULL DEFAULT 0;
+ALTER TABLE handoffs ADD COLUMN person text COLLATE "C" NOT NULL DEFAULT 'owner';
+ALTER TABLE handoffs ADD COLUMN sent_by text COLLATE "C" NOT NULL DEFAULT 'owner';
+ALTER TABLE handoffs ADD COLUMN invited_by text COLLATE "C" NOT NULL DEFAULT '';
+ALTER TABLE handoffs ADD COLUMN screened_for text COLLATE "C" NOT NULL DEFAULT '';
+ALTER TABLE handoffs ADD COLUMN is_held bigint NOT NULL DEFAULT 0;
+
+-- A thread is named after the first handoff that its replies lead to, even if that is forgotten.
+WITH RECURSIVE linked (member, root) AS (
+    SELECT id, reply_to FROM handoffs AS reply WHERE reply_to <> '' AND NOT EXISTS
+        (SELECT 1 FROM handoffs AS parent WHERE parent.id = reply.reply_to AND parent.reply_to <> '')
+    UNION ALL
+    SELECT id, root FROM linked JOIN handoffs ON reply_to = member AND reply_to <> ''
+)
+UPDATE handoffs SET thread = root FROM linked WHERE id = member;
+
+ALTER TABLE accounts ADD COLUMN finished_bytes bigint NOT NULL DEFAULT 0;
+UPDATE accounts SET finished_bytes = kept.total FROM
+    (SELECT account, sum(bytes) AS total FROM handoffs WHERE state >= 3 AND has_document = 1 GROUP BY account) AS kept
+    WHERE id = kept.account;
+
+-- What each person lets through to their sessions.
+CREATE TABLE accepted_threads (
+    person text COLLATE "C" NOT NULL,
+    thread text COLLATE "C" NOT NULL,
+    PRIMARY KEY (person, thread)
+);
+
+CREATE TABLE accepted_people (
+    person text COLLATE "C" NOT NULL,
+    machine text COLLATE "C" NOT NULL,
+    sender text COLLATE "C" NOT NULL,
+    PRIMARY KEY (person, machine, sender)
+);
