@@ -16,8 +16,7 @@ mod store;
 
 use std::sync::Arc;
 
-use svc_base::{Bound, Drain, Home, RECEIVER_PORT};
-use tonic::service::Routes;
+use svc_base::{Bound, Budget, Drain, Home, RECEIVER_PORT, Services};
 
 pub use crate::args::{Args, MailArgs};
 use crate::{
@@ -26,12 +25,23 @@ use crate::{
     engine::Engine,
 };
 
+/// How many uploads one person may run at once.
+const UPLOADS: usize = 32;
+/// The store's caches, one transaction, and the look-ups that run beside it.
+const STORE_BYTES: usize = 128 << 20;
+/// An upload holds a request's chunk, and the bytes that it has yet to save.
+const HANDLER_BYTES: usize = STORE_BYTES
+    + Budget::total(UPLOADS) * 2 * xfer_proto::limits::CHUNK_BYTES
+    + Budget::total(engine::QUEUED_BYTES);
+
 /// A receiver-svc that has its store and is listening, but is not yet serving.
 pub struct Receiver {
     bound: Bound,
     engine: Engine,
     authority: Arc<Authority>,
     envelope_note: Arc<str>,
+    /// The turns of uploads, on whichever listener.
+    uploads: Budget,
 }
 
 impl Receiver {
@@ -53,6 +63,7 @@ impl Receiver {
             engine,
             authority,
             envelope_note: mail.envelope_note.unwrap_or_default().into(),
+            uploads: Budget::new(UPLOADS),
         })
     }
 
@@ -61,9 +72,19 @@ impl Receiver {
     }
 
     /// Its gRPC services, which another listener in this process may serve too.
-    pub fn routes(&self, drain: Drain) -> Routes {
+    pub fn routes(&self, drain: Drain) -> Services {
         let (authority, note) = (Arc::clone(&self.authority), Arc::clone(&self.envelope_note));
-        grpc::routes(self.engine.handle(), authority, note, drain)
+        Services {
+            routes: grpc::routes(
+                self.engine.handle(),
+                authority,
+                note,
+                self.uploads.clone(),
+                drain,
+            ),
+            people: self.authority.clone(),
+            handler_bytes: HANDLER_BYTES,
+        }
     }
 
     pub async fn serve(self, drain: Drain) -> anyhow::Result<()> {

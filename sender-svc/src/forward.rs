@@ -55,8 +55,10 @@ impl Forwarder {
     }
 
     fn answer_first(&mut self, answer: TransferResponse) {
-        if let Some(slot) = self.unanswered.front_mut().and_then(|batch| batch.slots.pop_front()) {
-            slot.answer.send(Ok(answer));
+        if let Some(batch) = self.unanswered.front_mut()
+            && let Some(slot) = batch.slots.pop_front()
+        {
+            slot.answer.send((Ok(answer), Some(Arc::clone(&batch.answer_memory))));
         }
     }
 

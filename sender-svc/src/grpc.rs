@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use svc_base::{Drain, Inbound, dial::Bearer};
 use tokio::sync::mpsc;
-use tokio_stream::wrappers::ReceiverStream;
-use tonic::{Request, Response, Status, Streaming};
+use tokio_stream::{StreamExt, wrappers::ReceiverStream};
+use tonic::{Request, Response, Status, Streaming, codegen::BoxStream};
 use xfer_proto::v1::{
     TransferRequest, TransferResponse, UploadRequest, UploadResponse,
     transfer_service_server::TransferService,
@@ -29,7 +29,7 @@ pub(crate) struct Transfers {
 
 #[tonic::async_trait]
 impl TransferService for Transfers {
-    type TransferStream = ReceiverStream<Result<TransferResponse, Status>>;
+    type TransferStream = BoxStream<TransferResponse>;
     type UploadStream = ReceiverStream<Result<UploadResponse, Status>>;
 
     async fn upload(
@@ -78,9 +78,9 @@ impl TransferService for Transfers {
             intake.abort();
             let read = intake.await.unwrap_or(Ok(()));
             if let Err(status) = forwarded.and(read) {
-                drop(answers.send(Err(status)).await);
+                drop(answers.send((Err(status), None)).await);
             }
         });
-        Ok(Response::new(ReceiverStream::new(unread)))
+        Ok(Response::new(Box::pin(ReceiverStream::new(unread).map(|(answer, _memory)| answer))))
     }
 }

@@ -13,7 +13,8 @@ use crate::{metrics::Metrics, stamped, stamper::Stamper};
 /// About what a stamp and the facts of a checkout add to a request.
 const STAMP_BYTES: usize = 512;
 
-type Answer = Result<TransferResponse, Status>;
+/// With the memory that it and the other answers of its burst take.
+type Answer = (Result<TransferResponse, Status>, Option<Arc<Reservation>>);
 
 /// A burst on its way to being answered.
 pub(crate) struct Batch {
@@ -21,6 +22,7 @@ pub(crate) struct Batch {
     pub(crate) requests: Bytes,
     /// One for each of the caller's requests, in order.
     pub(crate) slots: VecDeque<Slot>,
+    pub(crate) answer_memory: Arc<Reservation>,
     _reservation: Reservation,
 }
 
@@ -56,9 +58,15 @@ impl Intake {
         // Room for the answers comes first, so that a caller who reads none holds no reservation.
         while self.answers.reserve_many(Burst::MESSAGES).await.is_ok() {
             let Some(Burst { messages, reservation }) = inbound.next().await? else { break };
+            let answer_memory = Arc::new(inbound.reserve_answers(messages.len(), 0)?);
             let (mut requests, mut slots) = (Vec::new(), VecDeque::with_capacity(messages.len()));
             let stamped = self.stamp(messages, &mut requests, &mut slots).await;
-            let batch = Batch { requests: requests.into(), slots, _reservation: reservation };
+            let batch = Batch {
+                requests: requests.into(),
+                slots,
+                answer_memory,
+                _reservation: reservation,
+            };
             drop(self.batches.send(batch));
             stamped?;
         }

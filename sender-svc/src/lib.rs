@@ -6,6 +6,7 @@ mod forward;
 mod grpc;
 mod intake;
 mod metrics;
+mod people;
 mod stamped;
 mod stamper;
 mod upload;
@@ -14,7 +15,7 @@ mod upstream;
 use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Context, ensure};
-use svc_base::{Address, Bound, Drain, Home, ListenArgs, SENDER_PORT};
+use svc_base::{Address, Bound, Drain, Home, ListenArgs, SENDER_PORT, Services};
 use tonic::service::Routes;
 use xfer_checkout::Machine;
 use xfer_proto::v1::{
@@ -82,19 +83,21 @@ impl Sender {
     }
 
     pub async fn serve(self, drain: Drain) -> anyhow::Result<()> {
-        self.serve_with(Routes::default(), &[SERVICE_NAME], drain).await
+        let people = Arc::clone(&self.upstream.seen_tokens);
+        let none = Services { routes: Routes::default(), people, handler_bytes: 0 };
+        self.serve_with(none, &[SERVICE_NAME], drain).await
     }
 
     /// Also answers the calls of a receiver-svc in this process, so that one port serves both.
-    pub async fn serve_beside(self, receiver: Routes, drain: Drain) -> anyhow::Result<()> {
+    pub async fn serve_beside(self, receiver: Services, drain: Drain) -> anyhow::Result<()> {
         self.serve_with(receiver, &[SERVICE_NAME, mailbox_service_server::SERVICE_NAME], drain)
             .await
     }
 
     async fn serve_with(
         self,
-        others: Routes,
-        services: &'static [&'static str],
+        others: Services,
+        names: &'static [&'static str],
         drain: Drain,
     ) -> anyhow::Result<()> {
         let metrics = Arc::new(Metrics::new());
@@ -105,7 +108,7 @@ impl Sender {
             drain: drain.clone(),
         };
         let routes = Routes::new(TransferServiceServer::new(transfers));
-        let routes = routes.into_axum_router().fallback_service(others);
-        self.bound.serve(routes.into(), services, metrics, drain).await
+        let routes = routes.into_axum_router().fallback_service(others.routes).into();
+        self.bound.serve(Services { routes, ..others }, names, metrics, drain).await
     }
 }

@@ -1,19 +1,19 @@
 //! One caller's stream to receiver-svc, opened again when it breaks.
 
-use std::{path::Path, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use http_body::Frame;
 use http_body_util::StreamBody;
 use prost::bytes::Bytes;
 use svc_base::{
-    Address, Drain,
+    Address, Drain, PERSON_METADATA,
     dial::{self, Bearer},
     retry::{self, Backoff},
 };
 use tokio::{sync::mpsc, time::Instant};
 use tokio_stream::{StreamExt, wrappers::UnboundedReceiverStream};
 use tonic::{
-    Status, Streaming, body::Body, codegen::http, metadata::GRPC_CONTENT_TYPE,
+    Code, Status, Streaming, body::Body, codegen::http, metadata::GRPC_CONTENT_TYPE,
     service::interceptor::InterceptedService, transport::Channel,
 };
 use tower::ServiceExt;
@@ -21,6 +21,8 @@ use xfer_proto::{
     Codec,
     v1::{TransferResponse, UploadResponse},
 };
+
+use crate::people::SeenTokens;
 
 /// Long enough for a pod to restart.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -42,6 +44,7 @@ impl Answer for UploadResponse {
 pub(crate) struct Upstream {
     address: Address,
     channel: Channel,
+    pub(crate) seen_tokens: Arc<SeenTokens>,
 }
 
 pub(crate) struct Link<T> {
@@ -69,7 +72,11 @@ struct Outage {
 
 impl Upstream {
     pub(crate) fn new(address: Address, ca_file: Option<&Path>) -> anyhow::Result<Self> {
-        Ok(Self { channel: dial::channel(&address, ca_file)?, address })
+        Ok(Self {
+            channel: dial::channel(&address, ca_file)?,
+            address,
+            seen_tokens: Arc::default(),
+        })
     }
 
     /// Returns once receiver-svc has accepted `bearer`.
@@ -81,6 +88,8 @@ impl Upstream {
         let mut opener = Opener { upstream: self.clone(), bearer, drain, outage: None };
         let stream = match opener.open_by(Instant::now() + PATIENCE).await {
             Ok(stream) => stream,
+            // Waiting here would keep a place for each call of a person who has too many.
+            Err(busy) if busy.code() == Code::ResourceExhausted => return Err(busy),
             Err(cause) => opener.persist(cause).await?,
         };
         opener.outage = None;
@@ -164,7 +173,13 @@ impl Opener {
             .await
             .map_err(|_| Status::unavailable("it does not answer"))?
             .map_err(|error| Status::from_error(error.into()))?;
-        if let Some(refusal) = Status::from_header_map(response.headers()) {
+        let refusal = Status::from_header_map(response.headers());
+        if refusal.as_ref().is_none_or(|refusal| refusal.code() == Code::Unauthenticated) {
+            let person = response.headers().get(PERSON_METADATA);
+            let person = person.and_then(|name| name.to_str().ok()?.parse().ok());
+            self.upstream.seen_tokens.record(&self.bearer, person);
+        }
+        if let Some(refusal) = refusal {
             return Err(refusal);
         }
         let (head, body) = response.into_parts();

@@ -28,6 +28,7 @@ mod changes;
 mod checkouts;
 mod commands;
 mod conversation;
+mod crowding;
 mod database;
 mod delivery;
 mod durability;

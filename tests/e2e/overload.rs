@@ -16,9 +16,7 @@ use futures_util::{
 };
 use rustix::process::Signal;
 use svc_base::dial::{self, Bearer};
-use tonic::{
-    Code, Request, Status, Streaming, client::Grpc, service::interceptor::InterceptedService,
-};
+use tonic::{Code, Request, Streaming, client::Grpc, service::interceptor::InterceptedService};
 use xfer_proto::{Codec, v1::*};
 use xfer_tests::{Service, Stack, Store, api::*, assert_has, eventually, program, until};
 
@@ -122,12 +120,6 @@ async fn silent_connections_keep_nobody_out_and_are_dropped() {
         connection.set_read_timeout(Some(xfer_tests::PATIENCE)).unwrap();
         assert_eq!(connection.read(&mut [0]).unwrap(), 0);
     }
-}
-
-#[track_caller]
-fn assert_busy(status: &Status) {
-    assert_eq!(status.code(), Code::ResourceExhausted, "{status}");
-    assert!(svc_base::retry::is_transient(status), "{status}");
 }
 
 /// A stack whose sender-svc serves probes.

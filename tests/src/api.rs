@@ -79,6 +79,12 @@ pub fn ids_of(envelopes: &[Envelope]) -> Vec<&str> {
     envelopes.iter().map(id_of).collect()
 }
 
+#[track_caller]
+pub fn assert_busy(status: &Status) {
+    assert_eq!(status.code(), tonic::Code::ResourceExhausted, "{status}");
+    assert!(svc_base::retry::is_transient(status), "{status}");
+}
+
 impl Api {
     /// An empty `token` sends none.
     pub fn new(sender: &Address, receiver: &Address, token: &str) -> Self {
@@ -96,6 +102,11 @@ impl Api {
             InterceptedService::new(dial::channel(address, ca_file).unwrap(), bearer.clone())
         };
         Self { sender: dial(sender), receiver: dial(receiver) }
+    }
+
+    /// Makes every call on its connection to the receiver.
+    pub fn on_one_connection(self) -> Self {
+        Self { sender: self.receiver.clone(), ..self }
     }
 
     pub fn mailboxes(&self) -> MailboxServiceClient<Authorized> {

@@ -4,6 +4,7 @@
 
 pub mod api;
 mod binaries;
+pub mod floods;
 mod git;
 mod mcp;
 mod postgres;

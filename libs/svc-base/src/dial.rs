@@ -79,6 +79,16 @@ impl Bearer {
     pub fn of<T>(request: &Request<T>) -> Self {
         Self(request.metadata().get(AUTHORIZATION).cloned())
     }
+
+    pub fn token(&self) -> Option<&str> {
+        bearer_token(self.0.as_ref()?.to_str().ok()?)
+    }
+}
+
+/// The token in a value of the [`AUTHORIZATION`] metadata.
+pub fn bearer_token(value: &str) -> Option<&str> {
+    let (scheme, token) = value.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
 impl Interceptor for Bearer {

@@ -15,7 +15,7 @@ use std::{
 };
 
 use anyhow::Context;
-use svc_base::{Drain, Home, home};
+use svc_base::{Drain, Home, People, home};
 use tokio_util::sync::CancellationToken;
 use xfer_proto::Name;
 
@@ -130,6 +130,12 @@ impl Authority {
         before.values().for_each(|grant| grant.revoked.cancel());
         tracing::info!(tokens = loaded.grants.len(), "read the tokens file");
         loaded.text = text;
+    }
+}
+
+impl People for Authority {
+    fn person(&self, token: &str) -> Option<Name> {
+        self.grant(token).map(|grant| grant.person)
     }
 }
 

@@ -5,10 +5,11 @@ use std::sync::{
     atomic::{AtomicBool, AtomicI64, Ordering},
 };
 
+use svc_base::Budget;
 use tokio::sync::oneshot;
 use xfer_proto::Name;
 
-use super::{outbox::QueuedBytes, streams::Stream, watchers::MailboxWatchers};
+use super::{outbox::QUEUED_BYTES, streams::Stream, watchers::MailboxWatchers};
 use crate::{
     mailbox::{Error, Needs, StoreError, WorkingSet},
     metrics::Metrics,
@@ -19,18 +20,18 @@ pub(super) struct Shared {
     pub(super) metrics: Metrics,
     pub(super) is_healthy: AtomicBool,
     pub(super) last_stream: AtomicI64,
-    pub(super) queued_bytes: QueuedBytes,
+    pub(super) queued_bytes: Budget,
 }
 
 impl Shared {
     pub(super) fn new() -> Self {
-        let (watchers, last_stream, queued_bytes) = Default::default();
+        let (watchers, last_stream) = Default::default();
         Self {
             watchers,
             metrics: Metrics::new(),
             is_healthy: true.into(),
             last_stream,
-            queued_bytes,
+            queued_bytes: Budget::new(QUEUED_BYTES),
         }
     }
 }

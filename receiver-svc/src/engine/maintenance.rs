@@ -78,13 +78,10 @@ fn keep_up_with_replicas(worker: &mut Worker) -> Result<bool, StoreError> {
     Ok(false)
 }
 
-/// A subscriber that has stopped reading may keep its queue only while others have room.
+/// A subscriber that has stopped reading may keep its queue only while its person has room.
 fn shed_stuck_streams(worker: &mut Worker) -> Result<bool, StoreError> {
-    let stuck = worker.streams.take_stuck();
-    if worker.shared.queued_bytes.room() == 0 {
-        for number in stuck {
-            worker.dirty.extend(worker.streams.close(number, Denial::NotReading.into()));
-        }
+    for number in worker.streams.take_stuck() {
+        worker.dirty.extend(worker.streams.close(number, Denial::NotReading.into()));
     }
     Ok(false)
 }

@@ -28,7 +28,7 @@ use tokio::{sync::oneshot, task::JoinSet};
 pub(crate) use self::{
     call::SendOrder,
     handle::EngineHandle,
-    outbox::{Event, Subscription},
+    outbox::{Event, QUEUED_BYTES, Subscription},
     upload::{PendingUpload, UploadStart},
 };
 use self::{

@@ -3,12 +3,10 @@
 use std::{
     collections::VecDeque,
     mem,
-    sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicU64, Ordering},
-    },
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
+use svc_base::{Budget, Person, Reservation};
 use tokio::sync::Notify;
 use xfer_proto::v1::{Agent, Heartbeat};
 
@@ -18,24 +16,8 @@ use crate::mailbox::{Error, Mail, StoreError};
 const QUEUE_BYTES: u64 = 2 << 20;
 /// A queue takes more only below this, so that it is refilled in large steps.
 const REFILL_BYTES: u64 = QUEUE_BYTES / 2;
-/// The limit for all subscribers together.
-const TOTAL_BYTES: u64 = 64 << 20;
-
-/// The mail in all the queues of one engine.
-#[derive(Clone, Default)]
-pub(super) struct QueuedBytes(Arc<AtomicU64>);
-
-impl QueuedBytes {
-    pub(super) fn room(&self) -> u64 {
-        TOTAL_BYTES.saturating_sub(self.0.load(Ordering::Relaxed))
-    }
-
-    /// Returns whether that brought the total down to half of its limit.
-    fn remove(&self, bytes: u64) -> bool {
-        let before = self.0.fetch_sub(bytes, Ordering::Relaxed);
-        before > TOTAL_BYTES / 2 && before - bytes <= TOTAL_BYTES / 2
-    }
-}
+/// The limit for all of one person's subscribers together.
+pub(crate) const QUEUED_BYTES: usize = 64 << 20;
 
 #[expect(clippy::large_enum_variant, reason = "nearly every event is mail")]
 pub(crate) enum Event {
@@ -55,6 +37,8 @@ pub(super) enum Signal {
 struct State {
     mail: VecDeque<(Mail, Arc<Agent>)>,
     bytes: u64,
+    /// Those bytes, as part of the person's share.
+    memory: Option<Reservation>,
     was_read: bool,
     heartbeat: Heartbeat,
     is_heartbeat_due: bool,
@@ -65,7 +49,8 @@ struct State {
 struct Queue {
     state: Mutex<State>,
     changed: Notify,
-    total: QueuedBytes,
+    budget: Budget,
+    person: Person,
 }
 
 impl Queue {
@@ -75,8 +60,18 @@ impl Queue {
 
     fn retain_mail(&self, state: &mut State, keep: impl Fn(&Mail) -> bool) {
         state.mail.retain(|(mail, _)| keep(mail));
-        let left = state.mail.iter().map(|(mail, _)| mail.bytes).sum();
-        self.total.remove(mem::replace(&mut state.bytes, left) - left);
+        self.shrink_to(state, state.mail.iter().map(|(mail, _)| mail.bytes).sum());
+    }
+
+    /// Returns whether that brought the person's queues down to half of what they may hold.
+    fn shrink_to(&self, state: &mut State, bytes: u64) -> bool {
+        let is_over_half = || self.budget.held(self.person) > self.budget.room(self.person);
+        let was_over_half = is_over_half();
+        state.bytes = bytes;
+        if let Some(memory) = &mut state.memory {
+            memory.shrink_to(bytes as usize);
+        }
+        was_over_half && !is_over_half()
     }
 }
 
@@ -89,18 +84,35 @@ pub(crate) struct Subscription {
     signal: Box<dyn Fn(Signal) + Send + Sync>,
 }
 
+/// The queue counts against the current person's share of `budget`.
 pub(super) fn pair(
-    total: QueuedBytes,
+    budget: Budget,
     signal: impl Fn(Signal) + Send + Sync + 'static,
 ) -> (Outbox, Subscription) {
-    let queue = Arc::new(Queue { state: Mutex::default(), changed: Notify::new(), total });
+    let queue = Arc::new(Queue {
+        state: Mutex::default(),
+        changed: Notify::new(),
+        budget,
+        person: Person::current(),
+    });
     (Outbox(Arc::clone(&queue)), Subscription { queue, signal: Box::new(signal) })
 }
 
 impl Outbox {
     pub(super) fn room(&self) -> u64 {
         let bytes = self.0.state().bytes;
-        if bytes < REFILL_BYTES { QUEUE_BYTES - bytes } else { 0 }
+        if bytes < REFILL_BYTES { (QUEUE_BYTES - bytes).min(self.persons_room()) } else { 0 }
+    }
+
+    /// What all the queues of its person can take together.
+    pub(super) fn persons_room(&self) -> u64 {
+        self.0.budget.room(self.0.person) as u64
+    }
+
+    /// Counts `mail` from the moment that it is read, so that one transaction cannot overdraw.
+    pub(super) fn reserve(&self, mail: &[Mail]) -> Reservation {
+        let bytes = mail.iter().map(|mail| mail.bytes as usize).sum();
+        self.0.budget.reserve_regardless(self.0.person, bytes)
     }
 
     /// Whether mail is queued, and none has been read since the last call.
@@ -110,9 +122,12 @@ impl Outbox {
         !mem::replace(&mut state.was_read, is_empty) && !is_empty
     }
 
-    pub(super) fn push(&self, mail: Vec<Mail>, agent: &Arc<Agent>) {
-        let (mut state, bytes) = (self.0.state(), mail.iter().map(|mail| mail.bytes).sum());
-        self.0.total.0.fetch_add(bytes, Ordering::Relaxed);
+    pub(super) fn push(&self, mail: Vec<Mail>, mut memory: Reservation, agent: &Arc<Agent>) {
+        let (mut state, bytes) = (self.0.state(), mail.iter().map(|mail| mail.bytes).sum::<u64>());
+        if let Some(earlier) = state.memory.take() {
+            memory.merge(earlier);
+        }
+        state.memory = Some(memory);
         state.was_read |= state.mail.is_empty();
         state.bytes += bytes;
         state.mail.extend(mail.into_iter().map(|mail| (mail, Arc::clone(agent))));
@@ -183,12 +198,13 @@ impl Subscription {
             })));
         }
         let Some((mail, agent)) = state.mail.pop_front() else { return state.end.clone().map(Err) };
-        state.bytes -= mail.bytes;
+        let left = state.bytes - mail.bytes;
+        let all_have_room = self.queue.shrink_to(&mut state, left);
         state.was_read = true;
         if state.bytes < REFILL_BYTES && state.bytes + mail.bytes >= REFILL_BYTES {
             (self.signal)(Signal::HasRoom);
         }
-        if self.queue.total.remove(mail.bytes) {
+        if all_have_room {
             (self.signal)(Signal::AllHaveRoom);
         }
         Some(Ok(Event::Mail(mail, agent)))

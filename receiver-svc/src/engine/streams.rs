@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use svc_base::Reservation;
 use xfer_proto::{
     Name,
     v1::{Agent, Heartbeat},
@@ -40,6 +41,7 @@ pub(super) struct Plan {
 
 struct Delivery {
     mail: Vec<Mail>,
+    memory: Reservation,
     /// Set with mail: the agent to render it for, and the version of the directory entry.
     agent: Option<(i64, Arc<Agent>)>,
     heartbeat: Heartbeat,
@@ -105,10 +107,19 @@ impl Streams {
         }
     }
 
-    /// The streams that have read none of their mail since the last call.
+    /// The streams that have read none of their mail since the last call, and whose person has no
+    /// room left.
     pub(super) fn take_stuck(&self) -> Vec<i64> {
-        let stuck = self.by_number.iter().filter(|(_, stream)| stream.outbox.take_is_stuck());
+        let stuck = self.by_number.iter().filter(|(_, stream)| {
+            stream.outbox.take_is_stuck() && stream.outbox.persons_room() == 0
+        });
         stuck.map(|(&number, _)| number).collect()
+    }
+
+    /// Whether a stream of `name` can take no mail until its person's other streams read theirs.
+    pub(super) fn lacks_room(&self, name: Name) -> bool {
+        let mut numbers = self.by_name.get(&name).into_iter().flatten();
+        numbers.any(|number| self.by_number[number].outbox.persons_room() == 0)
     }
 
     /// Leases up to about `room` bytes of mail to the streams of `name`, which `set` has locked.
@@ -152,7 +163,7 @@ impl Streams {
         let has_lost_mail = !delivery.heartbeat.lost_leases.is_empty();
         stream.outbox.set_heartbeat(delivery.heartbeat, delivery.is_watcher);
         if let Some((version, agent)) = delivery.agent {
-            stream.outbox.push(delivery.mail, &agent);
+            stream.outbox.push(delivery.mail, delivery.memory, &agent);
             if let StreamAgent::Entry(cached) = &mut stream.agent {
                 *cached = Some((version, agent));
             }
@@ -203,7 +214,14 @@ impl Stream {
         };
         let is_watcher = mailbox.subscriber(id).is_some_and(|own| own.role == Role::Watcher);
         let wants_more = !mail.is_empty() && self.credit(set, id) > 0;
-        Ok(Delivery { mail, agent, heartbeat, is_watcher, wants_more })
+        Ok(Delivery {
+            memory: self.outbox.reserve(&mail),
+            mail,
+            agent,
+            heartbeat,
+            is_watcher,
+            wants_more,
+        })
     }
 
     /// How many more handoffs it should have now. A member leaves the others their part.

@@ -146,7 +146,7 @@ impl Worker {
                 }
                 set.load(needs)?;
                 let outcome = rules(&mut set)?;
-                let follow_up = deliver(&self.streams, &mut set, self.shared.queued_bytes.room())?;
+                let follow_up = deliver(&self.streams, &mut set)?;
                 locked = follow_up.seen.iter().map(|&(name, ..)| name).collect();
                 Ok((set.into_writes(), (outcome, follow_up)))
             });
@@ -229,24 +229,20 @@ impl Worker {
 }
 
 /// The end of every transaction: serves the streams of the locked mailboxes, and sends notices.
-/// `queue_room` is what the streams' queues can take together.
-fn deliver(
-    streams: &Streams,
-    set: &mut WorkingSet<'_>,
-    queue_room: u64,
-) -> Result<FollowUp, StoreError> {
+fn deliver(streams: &Streams, set: &mut WorkingSet<'_>) -> Result<FollowUp, StoreError> {
     let (mut follow_up, started) = (FollowUp::default(), Instant::now());
-    let mut room = queue_room.min(ROUND_BYTES);
+    let mut room = ROUND_BYTES;
     for name in set.locked_names().into_iter().filter(|&name| streams.has(name)) {
         if started.elapsed() > ROUND_TIME {
             follow_up.dirty.push(name);
             continue;
         }
         streams.plan(set, name, &mut room, &mut follow_up.plans)?;
-        match (room, queue_room) {
-            (_, 0) => follow_up.postponed.push(name),
-            (0, _) => follow_up.dirty.push(name),
-            _ => {}
+        if streams.lacks_room(name) {
+            follow_up.postponed.push(name);
+        }
+        if room == 0 {
+            follow_up.dirty.push(name);
         }
     }
     follow_up.dirty.extend(set.report_outcomes()?.into_iter().filter(|&name| streams.has(name)));

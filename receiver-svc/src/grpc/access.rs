@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use svc_base::{Drain, dial::AUTHORIZATION};
+use svc_base::{Drain, dial::Bearer};
 use tonic::{
     Request, Status,
     service::{Interceptor, interceptor::InterceptedService},
@@ -23,12 +23,7 @@ pub(super) struct Guard(Arc<Authority>);
 
 impl Interceptor for Guard {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
-        let header = request.metadata().get(AUTHORIZATION).and_then(|value| value.to_str().ok());
-        let (_, token) = header
-            .and_then(|header| header.split_once(' '))
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-            .ok_or_else(no_token)?;
-        let grant = self.0.grant(token.trim());
+        let grant = self.0.grant(Bearer::of(&request).token().ok_or_else(no_token)?);
         let grant =
             grant.ok_or_else(|| Status::unauthenticated("the token is unknown or revoked"))?;
         let is_session = request.metadata().contains_key(SESSION_METADATA);

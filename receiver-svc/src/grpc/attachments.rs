@@ -4,7 +4,7 @@ use std::{collections::VecDeque, mem, time::Duration};
 
 use futures_util::stream::BoxStream;
 use sha2::{Digest, Sha256};
-use svc_base::retry;
+use svc_base::{Person, retry};
 use tokio::time::{Instant, timeout, timeout_at};
 use tonic::{Status, Streaming};
 use xfer_proto::{
@@ -34,9 +34,9 @@ pub(super) fn upload(
 ) -> UploadEvents {
     let respond = |event| UploadResponse { event: Some(event) };
     Box::pin(async_stream::try_stream! {
-        let _turn = timeout(TURN_WAIT, handlers.uploads.acquire())
+        let _turn = timeout(TURN_WAIT, handlers.uploads.reserve(Person::current(), 1))
             .await
-            .map_err(|_| retry::busy("too many uploads are running"))?;
+            .map_err(|_| retry::busy("too many of your uploads are running"))?;
         let due = Instant::now() + CHUNK_TIMEOUT;
         let mut parts = Parts { handlers: &handlers, caller: &caller, requests, due };
         let handoff = match parts.next().await? {

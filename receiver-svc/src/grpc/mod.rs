@@ -19,8 +19,7 @@ mod transfer;
 
 use std::sync::Arc;
 
-use svc_base::Drain;
-use tokio::sync::Semaphore;
+use svc_base::{Budget, Drain};
 use tonic::service::Routes;
 use xfer_proto::{
     limits,
@@ -32,8 +31,6 @@ use crate::{auth::Authority, engine::EngineHandle};
 
 pub(crate) const SERVICES: &[&str] =
     &[transfer_service_server::SERVICE_NAME, mailbox_service_server::SERVICE_NAME];
-/// How many uploads may run at once.
-const UPLOADS: usize = 32;
 
 #[derive(Clone)]
 struct Handlers {
@@ -41,7 +38,7 @@ struct Handlers {
     authority: Arc<Authority>,
     envelope_note: Arc<str>,
     suggestions: Arc<Suggestions>,
-    uploads: Arc<Semaphore>,
+    uploads: Budget,
     drain: Drain,
 }
 
@@ -49,6 +46,7 @@ pub(crate) fn routes(
     engine: EngineHandle,
     authority: Arc<Authority>,
     envelope_note: Arc<str>,
+    uploads: Budget,
     drain: Drain,
 ) -> Routes {
     let handlers = Handlers {
@@ -56,7 +54,7 @@ pub(crate) fn routes(
         authority: Arc::clone(&authority),
         envelope_note,
         suggestions: Arc::default(),
-        uploads: Arc::new(Semaphore::new(UPLOADS)),
+        uploads,
         drain,
     };
     let transfers = transfer_service_server::TransferServiceServer::new(handlers.clone())

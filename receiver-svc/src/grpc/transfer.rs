@@ -1,7 +1,7 @@
 //! The `Transfer` handler: reads bursts, and answers them in order as they commit.
 
 use futures_util::{FutureExt, future::BoxFuture, stream::BoxStream};
-use svc_base::{Burst, Inbound};
+use svc_base::{Burst, Inbound, Reservation};
 use tokio::sync::mpsc;
 use tonic::{Request, Response, Status, Streaming};
 use xfer_proto::{
@@ -23,6 +23,7 @@ struct Submitted {
     /// For each request, its id, and its recipient unless it was refused on sight.
     requests: Vec<(String, Result<Name, Refusal>)>,
     outcomes: BoxFuture<'static, Result<Vec<Result<Receipt, Refusal>>, Error>>,
+    _memory: Reservation,
 }
 
 #[tonic::async_trait]
@@ -90,8 +91,10 @@ impl Handlers {
                     .push((id, checked.map(|incoming| valid.push_mut(incoming).route.recipient)));
                 Ok::<_, Status>(())
             });
+            let id_bytes = requests.iter().map(|(id, _)| id.len()).sum();
+            let memory = inbound.reserve_answers(requests.len(), id_bytes)?;
             let outcomes = self.engine.accept(&order, valid, reservation).boxed();
-            place.send(Submitted { requests, outcomes });
+            place.send(Submitted { requests, outcomes, _memory: memory });
             decoded?;
         }
         Ok(())

@@ -21,6 +21,9 @@ use crate::{
     moment::Moment,
 };
 
+/// The most open tasks that one query tests against a filter.
+const LONGEST_STEP: usize = 1024;
+
 pub(crate) struct Filter {
     pub(crate) sender: Option<Name>,
     pub(crate) recipient: Option<Name>,
@@ -136,7 +139,7 @@ pub(super) fn search(
     let (clause, before) = (names.clone().and_the_rest(filter), filter.before.unwrap_or(i64::MAX));
     let mut search = Search { database, clause, before, limit, now };
     if let Some(party) = filter.party.filter(|_| filter.only_open) {
-        return search.open_tasks(party);
+        return search.open_tasks(party, &names);
     }
     // `+seq` keeps the planner from walking the whole table in order to spare itself a sort.
     let (index, seq) = match filter.state {
@@ -177,16 +180,7 @@ impl Search<'_> {
     fn by_routes(&mut self, names: &Clause<'_>) -> Result<Found> {
         let (mut found, mut last_span) = (Vec::new(), self.before / SPAN);
         while found.len() < self.limit {
-            let routes = names.clone().and("span <=", Int(last_span));
-            let sql = format!(
-                "SELECT span FROM routes WHERE {} ORDER BY span DESC LIMIT 1",
-                routes.sql()
-            );
-            let Some(span) =
-                self.database.fetch(&sql, &routes.params, |row| row.int::<i64>())?.pop()
-            else {
-                break;
-            };
+            let Some(span) = self.newest_span(names, last_span)? else { break };
             let seqs = span * SPAN..self.before.min((span + 1) * SPAN);
             found.extend(self.among("seq", seqs, self.limit - found.len())?);
             last_span = span - 1;
@@ -194,10 +188,18 @@ impl Search<'_> {
         Ok(found)
     }
 
-    fn open_tasks(&mut self, party: Name) -> Result<Found> {
-        let (mut found, mut before) = (Vec::new(), self.before);
+    /// The newest span, up to `last`, in which those names have written to each other.
+    fn newest_span(&mut self, names: &Clause<'_>, last: i64) -> Result<Option<i64>> {
+        let routes = names.clone().and("span <=", Int(last));
+        let sql =
+            format!("SELECT span FROM routes WHERE {} ORDER BY span DESC LIMIT 1", routes.sql());
+        Ok(self.database.fetch(&sql, &routes.params, |row| row.int())?.pop())
+    }
+
+    fn open_tasks(&mut self, party: Name, names: &Clause<'_>) -> Result<Found> {
+        let (mut found, mut before, mut step) = (Vec::new(), self.before, self.limit);
         while found.len() < self.limit {
-            let seqs = open_tasks::newest(self.database, party, Side::Either, before, self.limit)?;
+            let seqs = open_tasks::newest(self.database, party, Side::Either, before, step)?;
             let Some(&oldest) = seqs.last() else { break };
             before = oldest;
             let seqs = seqs.iter().map(i64::to_string).collect::<Vec<_>>().join(", ");
@@ -209,6 +211,12 @@ impl Search<'_> {
                     .into_iter()
                     .filter(|(_, task)| task.outcome().is_open()),
             );
+            // A token may be party to few of these tasks, or none. Skip to where the names match.
+            if found.is_empty() {
+                let Some(span) = self.newest_span(names, before / SPAN)? else { break };
+                before = before.min((span + 1) * SPAN);
+            }
+            step = (step * 2).min(LONGEST_STEP);
         }
         found.truncate(self.limit);
         Ok(found)

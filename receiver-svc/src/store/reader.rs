@@ -6,7 +6,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use tokio::sync::Semaphore;
+use svc_base::{Budget, Person};
 use xfer_proto::{
     HandoffId, Name,
     v1::{AgentStatus, HandoffStatus},
@@ -28,6 +28,7 @@ use crate::{
     moment::Moment,
 };
 
+/// How many look-ups one person may run at once, each on a connection of its own.
 const CONNECTIONS: usize = 4;
 
 statements! {
@@ -40,7 +41,7 @@ pub(crate) struct Reader {
     connect: Connect,
     clock: Arc<dyn Clock>,
     idle: Mutex<Vec<Tables>>,
-    turns: Arc<Semaphore>,
+    turns: Budget,
 }
 
 pub(crate) struct Backlog {
@@ -50,19 +51,14 @@ pub(crate) struct Backlog {
 
 impl Reader {
     pub(super) fn new(connect: Connect, clock: Arc<dyn Clock>) -> Arc<Self> {
-        Arc::new(Self {
-            connect,
-            clock,
-            idle: Mutex::default(),
-            turns: Semaphore::new(CONNECTIONS).into(),
-        })
+        Arc::new(Self { connect, clock, idle: Mutex::default(), turns: Budget::new(CONNECTIONS) })
     }
 
     pub(super) async fn read<T: Send + 'static>(
         self: &Arc<Self>,
         read: impl FnOnce(&mut Tables, Moment) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (reader, turn) = (Arc::clone(self), Arc::clone(&self.turns).acquire_owned().await);
+        let (reader, turn) = (Arc::clone(self), self.turns.reserve(Person::current(), 1).await);
         let reading = tokio::task::spawn_blocking(move || {
             let idle = || reader.idle.lock().unwrap_or_else(PoisonError::into_inner);
             let tables = idle().pop();

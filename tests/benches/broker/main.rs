@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a benchmark that cannot do its job stops")]
 
 mod calls;
+mod crowding;
 mod features;
 mod hcom;
 mod load;
@@ -73,6 +74,7 @@ enum Part {
     Commands,
     Features,
     Sessions,
+    Crowding,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -96,6 +98,7 @@ async fn main() {
             Part::Full => bench.full().await,
             Part::Idle => bench.idle().await,
             Part::Sessions => sessions::run(&bench.report).await,
+            Part::Crowding => crowding::run(&bench.report).await,
             Part::Features => features::commands(&bench.report).await,
             Part::Commands => calls::commands(&bench.report).await,
         }

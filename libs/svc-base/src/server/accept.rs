@@ -2,12 +2,14 @@
 
 use std::{io, sync::Arc, time::Duration};
 
-use tokio::sync::{Semaphore, mpsc};
+use rustix::io::Errno;
+use tokio::sync::mpsc;
 
 use super::{
-    connection::{Connection, ConnectionHandle, Peer},
+    connection::Connection,
     identity::Identity,
     listener::Listener,
+    places::{Place, Places},
 };
 use crate::{Drain, http2::Transport};
 
@@ -15,22 +17,19 @@ use crate::{Drain, http2::Transport};
 const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
 /// Keeps a process that is out of file descriptors from spinning.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
-/// Connections past the limit that stay open for a moment, so that their calls get a clear error.
-const OVER_LIMIT: usize = 256;
-const OVER_LIMIT_TIME: Duration = Duration::from_secs(2);
+/// Lets a connection that was closed to make room give its file descriptor back.
+const CLOSE_PAUSE: Duration = Duration::from_millis(1);
 
 /// Shared by all the listeners of a service.
 #[derive(Clone)]
 pub(super) struct Acceptor {
-    places: Arc<Semaphore>,
-    over_limit: Arc<Semaphore>,
+    places: Arc<Places>,
     ready: mpsc::Sender<Connection>,
 }
 
 impl Acceptor {
-    pub(super) fn new(max_connections: u32, ready: mpsc::Sender<Connection>) -> Self {
-        let places = Arc::new(Semaphore::new(max_connections as usize));
-        Self { places, over_limit: Arc::new(Semaphore::new(OVER_LIMIT)), ready }
+    pub(super) fn new(max_connections: usize, ready: mpsc::Sender<Connection>) -> Self {
+        Self { places: Places::new(max_connections), ready }
     }
 
     /// Accepts until the drain starts. Each greeting has its own task, so a slow one delays no other.
@@ -42,7 +41,13 @@ impl Acceptor {
             };
             match accepted {
                 Ok((transport, identity)) => {
-                    drop(tokio::spawn(self.clone().greet(transport, identity)))
+                    drop(tokio::spawn(self.clone().greet(transport, identity, self.places.add())))
+                }
+                Err(error)
+                    if Errno::from_io_error(&error) == Some(Errno::MFILE)
+                        && self.places.close_oldest_unclaimed() =>
+                {
+                    tokio::time::sleep(CLOSE_PAUSE).await;
                 }
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");
@@ -52,24 +57,27 @@ impl Acceptor {
         }
     }
 
-    async fn greet(self, mut transport: Box<dyn Transport>, identity: Option<Arc<Identity>>) {
-        let place = self.places.try_acquire_owned();
-        let (is_over_limit, handle) = (place.is_err(), ConnectionHandle::default());
-        let Ok(place) = place.or_else(|_| self.over_limit.try_acquire_owned()) else { return };
+    async fn greet(
+        self,
+        mut transport: Box<dyn Transport>,
+        identity: Option<Arc<Identity>>,
+        place: Place,
+    ) {
+        let handle = place.handle.clone();
         let greeting = async {
             if let Some(identity) = identity {
                 transport = Box::new(identity.current().accept(transport).await?);
             }
-            Connection::open(transport, Peer { is_over_limit, handle: handle.clone() }, place).await
+            Connection::open(transport, place).await
         };
-        match tokio::time::timeout(GREETING_TIMEOUT, greeting).await {
+        let greeted = tokio::select! {
+            greeted = tokio::time::timeout(GREETING_TIMEOUT, greeting) => greeted,
+            () = handle.closed() => return,
+        };
+        match greeted {
             Ok(Ok(connection)) => drop(self.ready.send(connection).await),
             Ok(Err(error)) => tracing::debug!(%error, "dropped a connection"),
             Err(_) => tracing::debug!("dropped a silent connection"),
-        }
-        if is_over_limit {
-            tokio::time::sleep(OVER_LIMIT_TIME).await;
-            handle.close();
         }
     }
 }

@@ -1,6 +1,7 @@
 //! An accepted connection, as the HTTP/2 server sees it.
 
 use std::{
+    future::poll_fn,
     io::{self, IoSlice},
     pin::Pin,
     sync::{
@@ -11,12 +12,10 @@ use std::{
 };
 
 use futures_util::task::AtomicWaker;
-use tokio::{
-    io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf},
-    sync::OwnedSemaphorePermit,
-};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 use tonic::transport::server::Connected;
 
+use super::places::Place;
 use crate::http2::Transport;
 
 const HTTP2_PREFACE: &[u8; 24] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
@@ -25,16 +24,7 @@ const HTTP2_PREFACE: &[u8; 24] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 pub(super) struct Connection {
     unread: &'static [u8],
     transport: Box<dyn Transport>,
-    peer: Peer,
-    _place: OwnedSemaphorePermit,
-}
-
-/// What each call knows of its connection.
-#[derive(Clone)]
-pub(super) struct Peer {
-    /// It was accepted only to be told that there are too many connections.
-    pub(super) is_over_limit: bool,
-    pub(super) handle: ConnectionHandle,
+    place: Arc<Place>,
 }
 
 /// Watches and closes a connection from outside its task.
@@ -52,6 +42,11 @@ impl ConnectionHandle {
     pub(super) fn close(&self) {
         self.0.is_closed.store(true, Ordering::Release);
         self.0.task.wake();
+    }
+
+    /// For the task that greets the connection. It shares its waker with reads and writes.
+    pub(super) async fn closed(&self) {
+        poll_fn(|cx| if self.check(cx).is_ok() { Poll::Pending } else { Poll::Ready(()) }).await;
     }
 
     /// The bytes written so far.
@@ -75,25 +70,21 @@ impl ConnectionHandle {
 
 impl Connection {
     /// Waits for the preface. The connection holds `place` until it closes.
-    pub(super) async fn open(
-        mut transport: Box<dyn Transport>,
-        peer: Peer,
-        place: OwnedSemaphorePermit,
-    ) -> io::Result<Self> {
+    pub(super) async fn open(mut transport: Box<dyn Transport>, place: Place) -> io::Result<Self> {
         let mut preface = [0; HTTP2_PREFACE.len()];
         transport.read_exact(&mut preface).await?;
         if preface != *HTTP2_PREFACE {
             return Err(io::Error::other("the client does not speak HTTP/2"));
         }
-        Ok(Self { unread: HTTP2_PREFACE, transport, peer, _place: place })
+        Ok(Self { unread: HTTP2_PREFACE, transport, place: Arc::new(place) })
     }
 }
 
 impl Connected for Connection {
-    type ConnectInfo = Peer;
+    type ConnectInfo = Arc<Place>;
 
-    fn connect_info(&self) -> Peer {
-        self.peer.clone()
+    fn connect_info(&self) -> Arc<Place> {
+        Arc::clone(&self.place)
     }
 }
 
@@ -103,7 +94,7 @@ impl AsyncRead for Connection {
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        self.peer.handle.check(cx)?;
+        self.place.handle.check(cx)?;
         if self.unread.is_empty() {
             Pin::new(&mut self.transport).poll_read(cx, buf)
         } else {
@@ -118,8 +109,8 @@ impl AsyncWrite for Connection {
         cx: &mut Context<'_>,
         buf: &[u8],
     ) -> Poll<io::Result<usize>> {
-        self.peer.handle.check(cx)?;
-        Pin::new(&mut self.transport).poll_write(cx, buf).map_ok(|n| self.peer.handle.count(n))
+        self.place.handle.check(cx)?;
+        Pin::new(&mut self.transport).poll_write(cx, buf).map_ok(|n| self.place.handle.count(n))
     }
 
     fn poll_write_vectored(
@@ -127,10 +118,10 @@ impl AsyncWrite for Connection {
         cx: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        self.peer.handle.check(cx)?;
+        self.place.handle.check(cx)?;
         Pin::new(&mut self.transport)
             .poll_write_vectored(cx, bufs)
-            .map_ok(|n| self.peer.handle.count(n))
+            .map_ok(|n| self.place.handle.count(n))
     }
 
     fn is_write_vectored(&self) -> bool {

@@ -38,7 +38,7 @@ pub struct ListenArgs {
     #[arg(value_parser = humantime::parse_duration)]
     pub drain_timeout: Duration,
 
-    /// How many connections may be open at once. Twice as many calls may be
+    /// How many connections one person may have open, with twice as many calls. A seventh more is kept for others
     #[arg(long, env = "XFER_MAX_CONNECTIONS", value_name = "N", default_value_t = MAX_CONNECTIONS)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     pub max_connections: u32,
@@ -110,7 +110,7 @@ impl ListenArgs {
             listeners,
             ops,
             drain_timeout: self.drain_timeout,
-            max_connections: self.max_connections,
+            max_connections: self.max_connections as usize,
         })
     }
 }

@@ -4,7 +4,7 @@ use std::{convert::Infallible, io, sync::Arc, time::Duration};
 
 use tokio::{net::TcpListener, sync::mpsc, task::JoinSet};
 use tokio_stream::{StreamExt, wrappers::ReceiverStream};
-use tonic::{service::Routes, transport::Server};
+use tonic::transport::Server;
 use tonic_health::{ServingStatus, server::HealthReporter};
 
 use super::{
@@ -12,18 +12,15 @@ use super::{
     listener::Listener,
     load,
     ops::{self, Probe},
+    person::Services,
 };
 use crate::{
     Address, Drain,
     http2::{FRAME_BYTES, PING_TIMEOUT},
 };
 
-/// What one call may have in transit, and so what it costs in memory while it is held back.
-const STREAM_WINDOW: u32 = 512 << 10;
 /// No limit in effect, so that calls which are held back never stall others on their connection.
 const CONNECTION_WINDOW: u32 = 1 << 30;
-/// sender-svc carries all its callers over one connection.
-const STREAMS: u32 = 16_384;
 
 /// With [`PING_TIMEOUT`], frees the name of a silent subscriber within 45 s.
 const SERVER_PING: Duration = Duration::from_secs(30);
@@ -35,7 +32,7 @@ pub struct Bound {
     pub(crate) listeners: Vec<Listener>,
     pub(crate) ops: Option<TcpListener>,
     pub(crate) drain_timeout: Duration,
-    pub(crate) max_connections: u32,
+    pub(crate) max_connections: usize,
 }
 
 impl Bound {
@@ -43,25 +40,28 @@ impl Bound {
         self.listeners.iter().map(Listener::address).collect()
     }
 
-    /// Serves `routes`, which hold the gRPC services named in `services`.
+    /// Serves `services`, which have the gRPC names `names`.
     pub async fn serve(
         self,
-        routes: Routes,
-        services: &'static [&'static str],
+        mut services: Services,
+        names: &'static [&'static str],
         probe: Arc<dyn Probe>,
         drain: Drain,
     ) -> anyhow::Result<()> {
         let (reporter, health) = tonic_health::server::health_reporter();
-        let routes = routes
+        services.routes = services
+            .routes
             .add_service(health.max_decoding_message_size(HEALTH_REQUEST_BYTES))
-            .add_service(reflection(services).build_v1()?)
-            .add_service(reflection(services).build_v1alpha()?);
+            .add_service(reflection(names).build_v1()?)
+            .add_service(reflection(names).build_v1alpha()?);
 
         // Dropping the set stops whatever is left in it.
         let mut tasks = JoinSet::new();
-        tasks.spawn(report_health(reporter, services, Arc::clone(&probe), drain.clone()));
+        tasks.spawn(report_health(reporter, names, Arc::clone(&probe), drain.clone()));
         let _ops =
             self.ops.map(|listener| ops::start(listener, probe, drain.clone())).transpose()?;
+        let memory = load::memory_bound(self.max_connections) + services.handler_bytes;
+        tracing::info!(mib = memory.div_ceil(1 << 20), "memory bound");
         let (ready, connections) = mpsc::channel(64);
         let acceptor = Acceptor::new(self.max_connections, ready);
         for listener in self.listeners {
@@ -70,8 +70,8 @@ impl Bound {
         }
 
         let connections = ReceiverStream::new(connections).map(Ok::<_, Infallible>);
-        let serving = http2_server()
-            .add_routes(load::guard(routes, self.max_connections))
+        let serving = http2_server(load::streams_per_connection(self.max_connections))
+            .add_routes(load::guard(services, self.max_connections))
             .serve_with_incoming_shutdown(connections, drain.started());
         let deadline = async {
             drain.started().await;
@@ -86,12 +86,12 @@ impl Bound {
     }
 }
 
-fn http2_server() -> Server {
+fn http2_server(streams: usize) -> Server {
     Server::builder()
-        .initial_stream_window_size(STREAM_WINDOW)
+        .initial_stream_window_size(load::STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW)
         .max_frame_size(FRAME_BYTES)
-        .max_concurrent_streams(STREAMS)
+        .max_concurrent_streams(u32::try_from(streams).unwrap_or(u32::MAX))
         .http2_keepalive_interval(Some(SERVER_PING))
         .http2_keepalive_timeout(Some(PING_TIMEOUT))
 }

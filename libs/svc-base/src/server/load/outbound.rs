@@ -2,16 +2,20 @@
 
 use std::{
     convert::Infallible,
+    pin::Pin,
     sync::{Arc, Mutex, PoisonError},
+    task::Context,
 };
 
 use axum::{body::Body, http::HeaderMap};
 use bytes::{BufMut, Bytes};
 use futures_util::{FutureExt, Stream, StreamExt, stream};
-use http_body::Frame;
+use http_body::{Body as _, Frame};
 use http_body_util::StreamBody;
 use prost::Message;
 use tonic::{Response, Status, codegen::BoxStream};
+
+use crate::Person;
 
 /// Messages that are ready together go out in one write, until they pass this size.
 const BATCH_BYTES: usize = 128 << 10;
@@ -78,6 +82,16 @@ pub(super) fn install_body(response: &mut axum::response::Response) {
             &mut body.lock().unwrap_or_else(PoisonError::into_inner),
         );
     }
+}
+
+/// Makes `person` the current one for the handler's stream behind `body`.
+pub(super) fn polled_for(person: Person, mut body: Body) -> Body {
+    // An empty body must stay one, so that a refusal ends its call with its headers.
+    if body.is_end_stream() {
+        return body;
+    }
+    let poll = move |cx: &mut Context<'_>| person.sync_scope(|| Pin::new(&mut body).poll_frame(cx));
+    Body::new(StreamBody::new(stream::poll_fn(poll)))
 }
 
 /// The frame that ends a response with `status`.

@@ -17,9 +17,9 @@ use super::{
     frames::Frames,
     limits::{BURST_BYTES, BURST_MESSAGES, MIN_PROGRESS, READ_AHEAD, SMALL_MESSAGE, STALL_TIME},
     outbound::PREFIX_BYTES,
-    request_memory::{RequestMemory, Reservation},
+    request_memory::CallMemory,
 };
-use crate::retry;
+use crate::{Reservation, retry};
 
 /// Requests that arrived together: one large one, or up to [`Self::MESSAGES`] small ones.
 pub struct Burst {
@@ -42,7 +42,7 @@ pub(super) type Ask = oneshot::Sender<Result<Burst, Status>>;
 
 pub(super) struct RequestReader {
     pub(super) frames: Frames,
-    pub(super) memory: Arc<RequestMemory>,
+    pub(super) memory: Arc<CallMemory>,
 }
 
 impl RequestReader {
@@ -65,7 +65,7 @@ impl RequestReader {
         // A caller that reads no answers stops its handler, and would be held back for ever.
         let in_the_way = async || {
             sleep(STALL_TIME).await;
-            while memory.held_back.available_permits() > 0 {
+            while memory.can_hold_back_more() {
                 sleep(STALL_TIME).await;
             }
         };
@@ -92,9 +92,8 @@ impl RequestReader {
         while size <= SMALL_MESSAGE && bytes < BURST_BYTES && burst.messages.len() < BURST_MESSAGES
         {
             // An error here comes again with the next burst.
-            let Some(Some((message, reservation))) = self.small_message().now_or_never() else {
-                break;
-            };
+            let next = self.small_message(&burst.reservation).now_or_never();
+            let Some(Some((message, reservation))) = next else { break };
             bytes += message.len();
             burst.messages.push(message);
             burst.reservation.merge(reservation);
@@ -102,9 +101,9 @@ impl RequestReader {
         Ok(Some(burst))
     }
 
-    async fn small_message(&mut self) -> Option<(Bytes, Reservation)> {
+    async fn small_message(&mut self, first: &Reservation) -> Option<(Bytes, Reservation)> {
         let size = self.frames.next_size().await.ok()?.filter(|&size| size <= SMALL_MESSAGE)?;
-        let reservation = self.memory.try_reserve(size)?;
+        let reservation = self.memory.try_reserve_after(first, size)?;
         Some((self.frames.message(size).await.ok()?, reservation))
     }
 
@@ -115,7 +114,7 @@ impl RequestReader {
             if let Ok(message) = timeout(STALL_TIME, self.frames.message(size)).await {
                 return message;
             }
-            if self.frames.buffered() < expected && self.memory.is_exhausted(size) {
+            if self.frames.buffered() < expected && self.memory.is_wanted(size) {
                 return Err(retry::busy("this request stalled while others waited"));
             }
         }
@@ -136,8 +135,8 @@ impl RequestReader {
         if !has_more {
             return Ok(event.await);
         }
-        let busy = || retry::busy("too many large requests are waiting");
-        let _place = self.memory.held_back.try_acquire().map_err(|_| busy())?;
+        let busy = || retry::busy("too many of your large requests are waiting");
+        let _place = self.memory.try_hold_back().ok_or_else(busy)?;
         tokio::select! {
             biased;
             value = event => Ok(value),

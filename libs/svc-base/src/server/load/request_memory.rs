@@ -1,94 +1,102 @@
 //! The memory for requests, which all the calls of a service share.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering::Relaxed},
-};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tonic::Status;
 use xfer_proto::limits::RESPONSE_BYTES;
 
 use super::limits::{
-    self, HELD_BACK_CALLS, KEPT_REQUESTS, LARGE_MESSAGES, MESSAGE_OVERHEAD, SMALL_MESSAGE,
-    SMALL_MESSAGES,
+    HELD_BACK_CALLS, KEPT_BYTES, LARGE_MESSAGES, MESSAGE_OVERHEAD, SMALL_MESSAGE, SMALL_MESSAGES,
 };
-use crate::retry;
-
-/// Memory for requests, given back when dropped.
-pub type Reservation = OwnedSemaphorePermit;
+use crate::{Budget, Person, Reservation, retry};
 
 pub(super) struct RequestMemory {
-    small: Arc<Semaphore>,
-    large: Arc<Semaphore>,
-    pub(super) held_back: Semaphore,
-    kept: AtomicUsize,
+    small: Budget,
+    large: Budget,
+    held_back: Budget,
+    kept: Budget,
 }
 
 impl Default for RequestMemory {
     fn default() -> Self {
-        Self {
-            small: Arc::new(Semaphore::new(SMALL_MESSAGES)),
-            large: Arc::new(Semaphore::new(LARGE_MESSAGES)),
-            held_back: Semaphore::new(HELD_BACK_CALLS),
-            kept: AtomicUsize::new(0),
-        }
+        let [small, large, held_back, kept] =
+            [SMALL_MESSAGES, LARGE_MESSAGES, HELD_BACK_CALLS, KEPT_BYTES].map(Budget::new);
+        Self { small, large, held_back, kept }
     }
 }
 
-impl RequestMemory {
-    /// Waits for room for a message of `size`. Callers are served in turn.
+/// One call's use of that memory.
+pub(super) struct CallMemory {
+    shared: Arc<RequestMemory>,
+    person: Mutex<Person>,
+    largest_request: Mutex<Option<Reservation>>,
+}
+
+impl CallMemory {
+    pub(super) fn new(shared: &Arc<RequestMemory>, person: Person) -> Arc<Self> {
+        let (shared, person) = (Arc::clone(shared), Mutex::new(person));
+        Arc::new(Self { shared, person, largest_request: Mutex::default() })
+    }
+
+    pub(super) fn count_for(&self, person: Person) {
+        *lock(&self.person) = person;
+    }
+
+    /// Waits for room for a message of `size`.
     pub(super) async fn reserve(&self, size: usize) -> Reservation {
-        let reserving = Arc::clone(self.pool(size)).acquire_many_owned(cost(size));
-        reserving.await.expect("the semaphore is never closed")
+        self.budget(size).reserve(self.person(), size + MESSAGE_OVERHEAD).await
     }
 
-    pub(super) fn try_reserve(&self, size: usize) -> Option<Reservation> {
-        Arc::clone(self.pool(size)).try_acquire_many_owned(cost(size)).ok()
+    /// Room for a further message, which can be merged into that of the `first`.
+    pub(super) fn try_reserve_after(
+        &self,
+        first: &Reservation,
+        size: usize,
+    ) -> Option<Reservation> {
+        self.budget(size).try_reserve(first.person(), size + MESSAGE_OVERHEAD)
     }
 
-    /// Whether a message of about `size` is waiting. A waiter takes whatever is free.
-    pub(super) fn is_exhausted(&self, size: usize) -> bool {
-        self.pool(size).available_permits() == 0
+    /// Whether a message of about `size` waits, for a person who holds no more than this one.
+    pub(super) fn is_wanted(&self, size: usize) -> bool {
+        self.budget(size).is_wanted_from(self.person())
     }
 
-    fn pool(&self, size: usize) -> &Arc<Semaphore> {
-        if size <= SMALL_MESSAGE { &self.small } else { &self.large }
-    }
-}
-
-fn cost(size: usize) -> u32 {
-    u32::try_from(size + MESSAGE_OVERHEAD).expect("a message is within the request limit")
-}
-
-/// The memory of a call whose requests tonic decodes. The handler may keep a request, and tonic
-/// keeps its buffer, so the largest one counts until the call ends.
-pub(super) struct Kept {
-    memory: Arc<RequestMemory>,
-    bytes: AtomicUsize,
-}
-
-impl Kept {
-    pub(super) fn new(memory: &Arc<RequestMemory>) -> Self {
-        Self { memory: Arc::clone(memory), bytes: AtomicUsize::new(0) }
+    pub(super) fn try_hold_back(&self) -> Option<Reservation> {
+        self.shared.held_back.try_reserve(self.person(), 1)
     }
 
-    pub(super) fn grow_to(&self, size: usize) -> Result<(), Status> {
-        // tonic refuses a larger message on sight, which is the more useful answer.
-        let size = size.min(RESPONSE_BYTES);
-        // The first bytes are free, because the limit on calls bounds them.
-        let more = size.saturating_sub(MESSAGE_OVERHEAD + self.bytes.load(Relaxed));
-        let add = |used| limits::has_room(more, used, KEPT_REQUESTS).then_some(used + more);
-        if self.memory.kept.try_update(Relaxed, Relaxed, add).is_err() {
-            return Err(retry::busy("its memory for open calls is full"));
+    pub(super) fn can_hold_back_more(&self) -> bool {
+        self.shared.held_back.room(self.person()) > 0
+    }
+
+    pub(super) fn keep(&self, bytes: usize) -> Result<Reservation, Status> {
+        let kept = self.shared.kept.try_reserve_leaving_room(self.person(), bytes);
+        kept.ok_or_else(|| retry::busy("your open calls hold too much of its memory"))
+    }
+
+    /// For a call whose requests tonic decodes. The handler may keep a request, and tonic keeps its
+    /// buffer, so the largest one counts until the call ends.
+    pub(super) fn keep_request(&self, size: usize) -> Result<(), Status> {
+        // tonic refuses a larger message on sight, which is the more useful answer. The first bytes
+        // are free, because the limit on calls bounds them.
+        let bytes = size.min(RESPONSE_BYTES).saturating_sub(MESSAGE_OVERHEAD);
+        let mut largest = lock(&self.largest_request);
+        if bytes > largest.as_ref().map_or(0, Reservation::amount) {
+            *largest = None;
+            *largest = Some(self.keep(bytes)?);
         }
-        self.bytes.fetch_add(more, Relaxed);
         Ok(())
     }
+
+    fn person(&self) -> Person {
+        *lock(&self.person)
+    }
+
+    fn budget(&self, size: usize) -> &Budget {
+        if size <= SMALL_MESSAGE { &self.shared.small } else { &self.shared.large }
+    }
 }
 
-impl Drop for Kept {
-    fn drop(&mut self) {
-        self.memory.kept.fetch_sub(*self.bytes.get_mut(), Relaxed);
-    }
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -13,10 +13,10 @@ use http_body_util::BodyExt;
 use tokio::time::Instant;
 
 use super::{
-    limits::{self, MIN_PROGRESS, STALL_TIME},
+    limits::{MIN_PROGRESS, STALL_TIME, UNSENT_RESPONSES},
     outbound,
 };
-use crate::{retry, server::connection::ConnectionHandle};
+use crate::{Budget, Person, Reservation, retry, server::connection::ConnectionHandle};
 
 /// While the memory is full, how often to look for callers that have stopped reading.
 const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
@@ -25,19 +25,26 @@ const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
 #[derive(Clone)]
 pub struct OnRefused(pub Arc<dyn Fn() + Send + Sync>);
 
-#[derive(Default)]
-pub(super) struct ResponseMemory(Mutex<UnsentFrames>);
+pub(super) struct ResponseMemory {
+    budget: Budget,
+    frames: Mutex<UnsentFrames>,
+}
+
+impl Default for ResponseMemory {
+    fn default() -> Self {
+        Self { budget: Budget::new(UNSENT_RESPONSES), frames: Mutex::default() }
+    }
+}
 
 #[derive(Default)]
 struct UnsentFrames {
-    used: usize,
     entries: BTreeMap<u64, Entry>,
     last_key: u64,
     next_sweep: Option<Instant>,
 }
 
 struct Entry {
-    bytes: usize,
+    reservation: Reservation,
     connection: ConnectionHandle,
     /// What the connection had written at the time `checked`.
     written: usize,
@@ -59,6 +66,7 @@ impl ResponseMemory {
     pub(super) fn track(
         self: &Arc<Self>,
         body: Body,
+        person: Person,
         handle: ConnectionHandle,
         on_refused: Option<OnRefused>,
         held: impl Send + 'static,
@@ -70,12 +78,12 @@ impl ResponseMemory {
                 Ok(data) => data,
                 Err(trailers) => return trailers,
             };
-            let Some(key) = memory.lock().add(data.len(), &handle) else {
+            let Some(key) = memory.lock().add(&memory.budget, person, data.len(), &handle) else {
                 if let Some(OnRefused(undo)) = &on_refused {
                     undo();
                 }
                 return outbound::trailers(&retry::busy(
-                    "too many responses are waiting to be read",
+                    "too many of your responses are waiting to be read",
                 ));
             };
             Frame::data(Bytes::from_owner(TrackedFrame { data, key, memory: Arc::clone(&memory) }))
@@ -83,24 +91,30 @@ impl ResponseMemory {
     }
 
     fn lock(&self) -> MutexGuard<'_, UnsentFrames> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.frames.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl UnsentFrames {
-    fn add(&mut self, bytes: usize, connection: &ConnectionHandle) -> Option<u64> {
-        let now = Instant::now();
-        if !self.has_room(bytes) && self.next_sweep.is_none_or(|next| now >= next) {
-            self.close_stalled(now);
-            self.next_sweep = Some(now + SWEEP_INTERVAL);
-        }
-        if !self.has_room(bytes) {
-            return None;
-        }
-        self.used += bytes;
+    fn add(
+        &mut self,
+        budget: &Budget,
+        person: Person,
+        bytes: usize,
+        connection: &ConnectionHandle,
+    ) -> Option<u64> {
+        let (now, reserve) = (Instant::now(), || budget.try_reserve_leaving_room(person, bytes));
+        let reservation = reserve().or_else(|| {
+            if self.next_sweep.is_none_or(|next| now >= next) {
+                let held = budget.held(person);
+                self.close_stalled(now, |other| other == person || budget.held(other) >= held);
+                self.next_sweep = Some(now + SWEEP_INTERVAL);
+            }
+            reserve()
+        })?;
         self.last_key += 1;
         let entry = Entry {
-            bytes,
+            reservation,
             connection: connection.clone(),
             written: connection.written(),
             checked: now,
@@ -110,19 +124,14 @@ impl UnsentFrames {
         Some(self.last_key)
     }
 
-    fn has_room(&self, bytes: usize) -> bool {
-        limits::has_room(bytes, self.used, limits::UNSENT_RESPONSES)
-    }
-
     /// Nothing less than closing its connection takes a frame back from HTTP/2.
-    fn close_stalled(&mut self, now: Instant) {
+    fn close_stalled(&mut self, now: Instant, must_yield: impl Fn(Person) -> bool) {
         self.entries.retain(|_, entry| {
-            let is_moving = entry.check_progress(now);
-            if !is_moving {
+            let stays = !must_yield(entry.reservation.person()) || entry.check_progress(now);
+            if !stays {
                 entry.connection.close();
-                self.used -= entry.bytes;
             }
-            is_moving
+            stays
         });
     }
 }
@@ -150,9 +159,6 @@ impl AsRef<[u8]> for TrackedFrame {
 
 impl Drop for TrackedFrame {
     fn drop(&mut self) {
-        let mut frames = self.memory.lock();
-        if let Some(Entry { bytes, .. }) = frames.entries.remove(&self.key) {
-            frames.used -= bytes;
-        }
+        self.memory.lock().entries.remove(&self.key);
     }
 }
