@@ -5,7 +5,9 @@ use std::{fs, os::unix::fs::PermissionsExt, time::Duration};
 use futures_util::{StreamExt, stream};
 use tonic::{Code, Status};
 use xfer_proto::v1::*;
-use xfer_tests::{Api, Run, Stack, Store, api::*, assert_has, assert_lacks, scratch};
+use xfer_tests::{
+    Api, Run, Stack, Store, api::*, assert_has, assert_lacks, free_port, program, scratch,
+};
 
 /// What a call that concerns only `bob` and `ci` gave to its caller.
 #[derive(Debug, PartialEq, Clone, Copy)]
@@ -211,9 +213,9 @@ async fn token_add_prints_only_the_token_and_the_file_keeps_only_its_hash() {
     let file = fs::read_to_string(stack.path("tokens")).unwrap();
     assert_lacks(&file, token.trim());
     insta::assert_snapshot!(stack.xfer(&["token", "list"]).run().ok(), @r"
-    LABEL  NAMES
-    owner  *
-    ci     ci,build-*
+    LABEL  NAMES       PERSON
+    owner  *           owner
+    ci     ci,build-*  ci
     ");
     assert_has(&stack.xfer(&["token", "add", "ci"]).run().fails(1), "revoke it first");
 
@@ -275,4 +277,54 @@ fn everything_in_the_home_folder_is_private() {
         files += 1;
     }
     assert!(files > 10);
+}
+
+#[tokio::test]
+async fn a_token_can_be_made_the_owners_when_it_is_added_or_later() {
+    let stack = Stack::with_agents(&["bob"]).await;
+    let person_of = async |token: &str, sender: &str| {
+        let id = format!("task-{}", fastrand::u32(..));
+        let handoff = Handoff { sender: sender.into(), ..task(&id, "bob") };
+        stack.api_with(token.trim()).send(handoff).await.unwrap();
+        stack.api().status(&id).await.unwrap().handoff.unwrap().person
+    };
+    let ci = stack.xfer(&["token", "add", "ci", "--mine"]).run().ok();
+    let laptop = stack.add_token("laptop", "laptop");
+    assert_eq!(
+        [person_of(&ci, "ci").await, person_of(&laptop, "laptop").await],
+        ["owner", "laptop"]
+    );
+
+    let mut subscriber = stack.api_with(&laptop).subscribe(subscription("laptop")).await.unwrap();
+    assert_has(&stack.xfer(&["token", "mine", "laptop"]).run().stderr, "the person owner");
+    // A client that is told this connects again, where a revoked one would give up.
+    assert_eq!(subscriber.end().await.code(), Code::Unavailable);
+    assert_eq!(person_of(&laptop, "laptop").await, "owner");
+
+    stack.xfer(&["token", "mine", "ci", "--remove"]).run().ok();
+    insta::assert_snapshot!(stack.xfer(&["token", "list"]).run().ok(), @r"
+    LABEL   NAMES   PERSON
+    owner   *       owner
+    ci      ci      ci
+    laptop  laptop  owner
+    ");
+    assert_has(&stack.xfer(&["token", "mine", "other"]).run().fails(1), "no token is labelled");
+}
+
+#[test]
+fn ones_own_second_machine_joins_as_the_owner_in_two_commands() {
+    let (hub, at) = (scratch(), format!("127.0.0.1:{}", free_port()));
+    let on_hub = |args: &[&str]| program("xfer", hub.path()).args(args).run();
+    let serving = program("xfer", hub.path()).args(["up", "--no-tcp", "--share", &at]).start();
+    serving.stdout_with("xfer is up");
+    on_hub(&["agents", "add", "bob"]).ok();
+    for (invite, person) in
+        [(&["invite", "laptop", "--mine"][..], "owner"), (&["invite", "alice"], "alice")]
+    {
+        let machine = scratch();
+        let xfer = |args: &[&str]| program("xfer", machine.path()).args(args).run().ok();
+        xfer(&["join", on_hub(invite).ok().trim()]);
+        xfer(&["send", "bob", "-m", "Text"]);
+        assert_eq!(on_hub(&["recv", "--as", "bob", "--json"]).json()["handoff"]["person"], person);
+    }
 }

@@ -117,9 +117,7 @@ fn assert_within(mib: f64, count: usize, bytes_each: usize) {
 async fn a_persons_tokens_have_one_share_between_them() {
     let stack = with_max_connections("4").await;
     let laptop = stack.add_token("laptop", "laptop");
-    receiver_svc::auth::TokenFile::new(stack.path("tokens"))
-        .set_mine("laptop".parse().unwrap(), true)
-        .unwrap();
+    stack.xfer(&["token", "mine", "laptop"]).run().ok();
     let flood = Flood::idle_streams(&stack.api(), 20).await;
     assert_busy(&stack.api_with(&laptop).open().await.err().unwrap());
     let opened = flooder(&stack).transfers().transfer(futures_util::stream::empty()).await;

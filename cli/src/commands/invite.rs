@@ -21,6 +21,9 @@ const LABEL_BYTES: usize = 24;
 pub(super) struct Args {
     /// Whom it is for. Their token covers LABEL and LABEL-*
     label: Name,
+    /// It is for a machine of the hub's owner, so neither holds the other's mail
+    #[arg(long)]
+    mine: bool,
     /// Do not check whether mailboxes with those names exist
     #[arg(long)]
     force: bool,
@@ -39,7 +42,7 @@ pub(super) struct Args {
 }
 
 pub(super) async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
-    let Args { label, force, tokens, sender, receiver, ca_file } = args;
+    let Args { label, mine, force, tokens, sender, receiver, ca_file } = args;
     ensure!(label.len() <= LABEL_BYTES, "a label to invite has at most {LABEL_BYTES} characters");
     let usual = Config::load(&context.home)?;
     let hub = Config {
@@ -62,7 +65,7 @@ pub(super) async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
         check_mailboxes(context, hub, &scope).await?;
     }
     invitation.label = label.to_string();
-    invitation.token = file.invite(label, &scope)?;
+    invitation.token = file.invite(label, &scope, mine)?;
     output::line(&invitation.code()?)?;
     output::remark(&format!(
         "on the other machine, run `xfer join` with that code. It is a secret, and covers \

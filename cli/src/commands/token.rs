@@ -29,8 +29,19 @@ enum Action {
         /// The names that it may send as and read for, such as 'ci,team-a-*' [default: LABEL]
         #[arg(long, value_name = "PATTERNS")]
         names: Option<Scope>,
+        /// Count it as the hub's owner's, so that the owner's sessions do not hold its mail
+        #[arg(long)]
+        mine: bool,
     },
-    /// List the labels, and the names that each covers
+    /// Count an existing token as the hub's owner's, as `add --mine` does
+    #[command(after_help = "Example:\n  xfer token mine laptop")]
+    Mine {
+        label: Name,
+        /// Count it as a person of its own again
+        #[arg(long)]
+        remove: bool,
+    },
+    /// List the labels, whose each token is, and the names that it covers
     #[command(after_help = "Example:\n  xfer token list")]
     List,
     /// Remove a token. Its open streams end within seconds
@@ -42,22 +53,29 @@ pub(super) fn run(context: &Context, args: Args) -> anyhow::Result<()> {
     let file = TokenFile::new(args.tokens.unwrap_or_else(|| context.home.token_hashes()));
     let path = file.path().display();
     match args.action {
-        Action::Add { label, names } => {
+        Action::Add { label, names, mine } => {
             let scope = names.map_or_else(|| label.parse(), Ok)?;
-            output::line(&file.add(label, &scope)?)?;
+            output::line(&file.add(label, &scope, mine)?)?;
             output::remark(&format!("added {label}, covering {scope}, to {path}"));
+        }
+        Action::Mine { label, remove } => {
+            let person = file.set_mine(label, !remove)?;
+            output::remark(&format!("{label} now counts as the person {person}"));
         }
         Action::List if context.json => {
             for entry in file.entries()? {
-                let entry =
-                    serde_json::json!({ "label": *entry.label, "names": entry.scope.to_string() });
+                let entry = serde_json::json!({ "label": *entry.label, "person": *entry.person, "names": entry.scope.to_string() });
                 output::line(&entry.to_string())?;
             }
         }
         Action::List => {
-            let mut table = Table::headed(["LABEL", "NAMES"]);
+            let mut table = Table::headed(["LABEL", "NAMES", "PERSON"]);
             for entry in file.entries()? {
-                table.row([entry.label.as_str().into(), entry.scope.to_string().into()]);
+                table.row([
+                    entry.label.as_str().into(),
+                    entry.scope.to_string().into(),
+                    entry.person.as_str().into(),
+                ]);
             }
             table.print()?;
         }

@@ -49,14 +49,15 @@ impl Entry {
 }
 
 /// An operator's file may name no owner. If just one of its tokens covers every name, that one
-/// does the owner's job, and so counts as the owner's.
-fn infer_owner(entries: &mut [Entry]) {
-    if entries.iter().all(|entry| entry.person != owner()) {
-        let mut unlimited = entries.iter_mut().filter(|entry| entry.scope.is_everyone());
-        if let (Some(only), None) = (unlimited.next(), unlimited.next()) {
-            only.person = owner();
-        }
-    }
+/// does the owner's job, and so counts as the owner's. Returns its label.
+fn infer_owner(entries: &mut [Entry]) -> Option<Name> {
+    let is_named = entries.iter().any(|entry| entry.person == owner());
+    let mut unlimited = entries.iter_mut().filter(|entry| entry.scope.is_everyone());
+    let (false, Some(only), None) = (is_named, unlimited.next(), unlimited.next()) else {
+        return None;
+    };
+    only.person = owner();
+    Some(only.label)
 }
 
 pub struct TokenFile(PathBuf);
@@ -76,14 +77,14 @@ impl TokenFile {
     }
 
     /// Adds a token and returns it. Nothing can show it again.
-    pub fn add(&self, label: Name, scope: &Scope) -> anyhow::Result<String> {
+    pub fn add(&self, label: Name, scope: &Scope, is_mine: bool) -> anyhow::Result<String> {
         let token = generate(scope)?;
-        self.admit(label, &token, scope)?;
+        self.edit(|lines| push_entry(lines, label, &token, scope, is_mine))?;
         Ok(token)
     }
 
     /// As [`Self::add`], but refuses names that another token covers, other than one for everyone.
-    pub fn invite(&self, label: Name, scope: &Scope) -> anyhow::Result<String> {
+    pub fn invite(&self, label: Name, scope: &Scope, is_mine: bool) -> anyhow::Result<String> {
         let token = generate(scope)?;
         self.edit(|lines| {
             let mut others = lines.iter().filter_map(|line| Entry::parse(line)?.ok());
@@ -96,7 +97,7 @@ impl TokenFile {
             if !lines.contains(&invited(label)) {
                 lines.push(invited(label));
             }
-            push_entry(lines, label, &token, scope)
+            push_entry(lines, label, &token, scope, is_mine)
         })?;
         Ok(token)
     }
@@ -107,24 +108,21 @@ impl TokenFile {
     }
 
     pub(super) fn admit(&self, label: Name, token: &str, scope: &Scope) -> anyhow::Result<()> {
-        self.edit(|lines| push_entry(lines, label, token, scope))
+        self.edit(|lines| push_entry(lines, label, token, scope, false))
     }
 
-    /// Makes a token count as the owner's own, or as its label's again.
-    pub fn set_mine(&self, label: Name, is_mine: bool) -> anyhow::Result<()> {
+    /// Makes a token count as the owner's own, or as its label's again. Returns whose it now is.
+    pub fn set_mine(&self, label: Name, is_mine: bool) -> anyhow::Result<Name> {
         ensure!(is_mine || label != owner(), "the token labelled {label} is always the owner's");
         self.edit(|lines| {
             ensure!(lines.iter().any(|line| has_label(line, label)), no_such_token(label));
-            // An owner that was only inferred gets the mark too, or the new mark would unseat it.
-            let (entries, _) = self.parse(&lines.join("\n"));
-            for entry in entries.iter().filter(|entry| entry.label != owner()) {
-                let is_mine = if entry.label == label { is_mine } else { entry.person == owner() };
-                for line in lines.iter_mut().filter(|line| has_label(line, entry.label)) {
-                    mark(line, entry.label, is_mine);
-                }
-            }
+            mark_inferred_owner(lines);
+            mark(lines, label, is_mine);
             Ok(())
-        })
+        })?;
+        let (entries, _) = self.parse(&self.read()?);
+        let entry = entries.iter().find(|entry| entry.label == label);
+        Ok(entry.with_context(|| no_such_token(label))?.person)
     }
 
     pub fn revoke(&self, label: Name) -> anyhow::Result<()> {
@@ -187,19 +185,34 @@ fn push_entry(
     label: Name,
     token: &str,
     scope: &Scope,
+    is_mine: bool,
 ) -> anyhow::Result<()> {
     ensure!(
         !lines.iter().any(|line| has_label(line, label)),
         "a token labelled {label} exists; revoke it first, or choose another label"
     );
+    if is_mine {
+        mark_inferred_owner(lines);
+    }
     lines.push(format!("{label} sha256:{} {scope}", hex::encode(hash(token))));
+    mark(lines, label, is_mine);
     Ok(())
 }
 
+/// Comes before another token is marked, since that would end the inference.
+fn mark_inferred_owner(lines: &mut [String]) {
+    let mut entries: Vec<_> = lines.iter().filter_map(|line| Entry::parse(line)?.ok()).collect();
+    if let Some(label) = infer_owner(&mut entries) {
+        mark(lines, label, true);
+    }
+}
+
 /// Keeps the rest of the line, with any comment, as it is.
-fn mark(line: &mut String, label: Name, is_mine: bool) {
+fn mark(lines: &mut [String], label: Name, is_mine: bool) {
     let start = if is_mine { format!("{label} {MINE} ") } else { format!("{label} ") };
-    line.replace_range(..line.find("sha256:").expect("the line has been parsed"), &start);
+    for line in lines.iter_mut().filter(|line| has_label(line, label)) {
+        line.replace_range(..line.find("sha256:").expect("the line has been parsed"), &start);
+    }
 }
 
 fn no_such_token(label: Name) -> String {

@@ -147,7 +147,7 @@ fn with_owner(home: &Home) -> anyhow::Result<TokenFile> {
         if file.path().exists() && file.entries()?.iter().any(|entry| entry.label == owner) {
             file.revoke(owner)?;
         }
-        let token = file.add(owner, &Scope::everyone())?;
+        let token = file.add(owner, &Scope::everyone(), false)?;
         home::write_private(&owner_file, format!("{token}\n").as_bytes())
             .with_context(|| format!("cannot write {}", owner_file.display()))?;
     } else if !file.path().exists() {

@@ -11,7 +11,7 @@ fn file_of(tokens: &[(&str, &str)]) -> (TempDir, TokenFile) {
     let dir = tempfile::tempdir().unwrap();
     let file = TokenFile::new(dir.path().join("tokens"));
     for (label, names) in tokens {
-        file.add(name(label), &names.parse().unwrap()).unwrap();
+        file.add(name(label), &names.parse().unwrap(), false).unwrap();
     }
     (dir, file)
 }
@@ -49,12 +49,16 @@ fn where_no_owner_is_named_the_only_token_for_every_name_is_the_owners() {
     assert_eq!(people(&file), ["laptop", "owner"]);
     file.set_mine(name("laptop"), true).unwrap();
     assert_eq!(people(&file), ["owner", "owner"]);
+
+    let (_dir, file) = file_of(&[("admin", "*")]);
+    file.add(name("laptop"), &Scope::everyone(), true).unwrap();
+    assert_eq!(people(&file), ["owner", "owner"]);
 }
 
 #[test]
 fn marking_a_token_ends_its_calls_without_revoking_it() {
     let (_dir, file) = file_of(&[]);
-    let token = file.add(name("laptop"), &"laptop-*".parse().unwrap()).unwrap();
+    let token = file.add(name("laptop"), &"laptop-*".parse().unwrap(), false).unwrap();
     let authority = Authority { file, loaded: Mutex::default() };
     let before = authority.grant(&token).unwrap();
 
