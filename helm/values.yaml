@@ -67,10 +67,14 @@ sender:
     nodePort: null
     annotations: {}
     loadBalancerSourceRanges: []
+  # How many connections one person may have to a pod. The memory limit holds
+  # the most that callers can then make it use, so change the two together:
+  # allow 520 MiB for each 1,000. null means the program's own default.
+  maxConnections: 2000
   # No CPU limit: throttling would only add latency.
   resources:
     requests: {cpu: 50m, memory: 64Mi}
-    limits: {memory: 512Mi}
+    limits: {memory: 2Gi}
   extraArgs: []
   extraEnv: []
   podAnnotations: {}
@@ -107,9 +111,10 @@ receiver:
     nodePort: null
     annotations: {}
     loadBalancerSourceRanges: []
+  maxConnections: 2000
   resources:
     requests: {cpu: 100m, memory: 128Mi}
-    limits: {memory: 1Gi}
+    limits: {memory: 2Gi}
   extraArgs: []
   extraEnv: []
   podAnnotations: {}

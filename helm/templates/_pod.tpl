@@ -66,6 +66,11 @@ topologySpreadConstraints:
 - --ops-listen={{ $values.listenHost }}:{{ include "xfer.opsPort" . }}
 - --log-format={{ $values.logFormat }}
 - --drain-timeout={{ $values.shutdown.drainSeconds }}s
+{{- $own := get $values (last .) }}
+{{- /* A limit in extraArgs or extraEnv wins, since the flag may be given only once. */}}
+{{- if and $own.maxConnections (not (regexMatch "--max-connections|XFER_MAX_CONNECTIONS" (toJson (list $own.extraArgs $own.extraEnv)))) }}
+- --max-connections={{ int64 $own.maxConnections }}
+{{- end }}
 {{- if $values.tls.enabled }}
 - --tls-cert=/etc/xfer/tls/tls.crt
 - --tls-key=/etc/xfer/tls/tls.key
