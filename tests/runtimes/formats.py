@@ -69,6 +69,12 @@ class Responses(Turn):
     def shell(self, command):
         self.call("exec_command", cmd=command, login=False, yield_time_ms=30_000)
 
+    def script(self, code, yield_ms=30_000):
+        """How a current model calls tools. The script runs on after it has yielded."""
+        code = f'// @exec: {{"yield_time_ms": {yield_ms}}}\n{code}'
+        call = {"type": "custom_tool_call", "call_id": _unique("call"), "name": "exec"}
+        self._item(call | {"input": code})
+
     def _function(self, name, arguments):
         call = {"type": "function_call", "call_id": _unique("call")}
         self._item(call | name | {"arguments": json.dumps(arguments)})

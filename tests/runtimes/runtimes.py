@@ -60,7 +60,7 @@ class Codex:
         trusted = "trusted_hash" in (home / ".codex/config.toml").read_text()
         if (home / ".codex/hooks.json").exists() and not trusted:
             terminal.choose("Trust all and continue")
-        terminal.wait_for("mock default")
+        terminal.wait_for(" default · ")
 
 
 class Gemini:

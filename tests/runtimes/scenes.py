@@ -23,21 +23,10 @@ def set_up(machine):
     return app, name
 
 
-def paste_0_1_0_settings(machine):
-    """As `set_up`, with the settings that the manual of xfer 0.1.0 gave."""
-    app, home = machine.checkout("app"), machine.home
-    hook = {"hooks": [{"type": "command", "command": "xfer hook"}]}
-    wake = {"type": "command", "command": "xfer hook --wake", "asyncRewake": True, "timeout": 86400}
-    both = [hook, {"hooks": [wake]}]
-    claude = {"SessionStart": both, "UserPromptSubmit": [hook], "Stop": both}
-    write(home / ".claude/settings.json", {"hooks": claude})
-    write(home / ".codex/hooks.json", {"hooks": {event: [hook] for event in claude}})
-    gemini = {event: [hook] for event in ["SessionStart", "BeforeAgent", "AfterAgent"]}
-    write(home / ".gemini/settings.json", read(home / ".gemini/settings.json") | {"hooks": gemini})
-    machine.up()
-    name = machine.output("xfer", "name", cwd=app).strip()
-    machine.xfer("agents", "add", name, cwd=app)
-    return app, name
+def assert_keeper_ran(machine, runtime):
+    """A hook that has failed shows no mail either, so a test of that needs this too."""
+    log = (machine.home / ".local/state/xfer/keepers.log").read_text()
+    assert f"keeps a {runtime} session" in log
 
 
 def add_claude_hook(machine, event, command):

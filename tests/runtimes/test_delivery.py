@@ -6,7 +6,6 @@ from scenes import (
     HOOK_RUNTIMES,
     add_claude_hook,
     assert_stays_quiet,
-    paste_0_1_0_settings,
     set_up,
     started,
     wait_until,
@@ -43,22 +42,6 @@ def test_mail_arrives_after_the_next_tool_call_and_at_a_stop(machine, runtime):
     machine.wait_for_state(late, "acked")
     wait_until(machine, name, "idle_until_prompted" if runtime == "gemini" else "idle")
     assert_stays_quiet(session)
-
-
-@pytest.mark.parametrize("runtime", HOOK_RUNTIMES)
-def test_the_0_1_0_settings_still_deliver(machine, runtime):
-    app, name = paste_0_1_0_settings(machine)
-    session = machine.session(runtime, app)
-    session.prompt("Do a job")
-    turn = session.next_turn()
-    task = machine.send(name, "Fix the login")
-    turn.say("Finished")
-    assert_shown_once_and_acked(machine, session, task)
-
-    task = machine.send(name, "And the docs")
-    if runtime != "claude":
-        session.prompt("Tell me the news")
-    assert_shown_once_and_acked(machine, session, task)
 
 
 @pytest.mark.parametrize("runtime", ["claude", "gemini"])

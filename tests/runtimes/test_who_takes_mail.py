@@ -1,22 +1,25 @@
 """One-shots and subagents leave mail alone."""
 
+import re
+
 import pytest
+from runtimes import write
 from scenes import (
     HOOK_RUNTIMES,
     WITH_SHELL,
+    assert_keeper_ran,
     last_sent,
-    paste_0_1_0_settings,
     set_up,
     started,
     stream_prompt,
     wait_until,
 )
+from terminal import Terminal
 
 
-@pytest.mark.parametrize("settings", [set_up, paste_0_1_0_settings])
 @pytest.mark.parametrize("runtime", HOOK_RUNTIMES)
-def test_a_one_shot_runs_as_without_xfer_and_leaves_a_task_waiting(machine, runtime, settings):
-    app, name = settings(machine)
+def test_a_one_shot_runs_as_without_xfer_and_leaves_a_task_waiting(machine, runtime):
+    app, name = set_up(machine)
     if runtime == "codex":
         # Only its terminal interface can trust hooks.
         machine.session("codex", app).kill()
@@ -27,6 +30,33 @@ def test_a_one_shot_runs_as_without_xfer_and_leaves_a_task_waiting(machine, runt
     turn.say("Hello")
     assert run.wait() == 0
     assert machine.state(task) == "queued"
+    assert_keeper_ran(machine, runtime)
+
+
+@pytest.mark.parametrize("is_piped", [True, False])
+def test_without_proc_a_piped_gemini_is_still_told_from_a_session(machine, is_piped):
+    app, name = set_up(machine)
+    # As on a Mac, the hook cannot see which files its runtime has open.
+    hide = "for p in /proc/[0-9]*/fd; do mount -t tmpfs none $p 2>/dev/null; done"
+    wrapper = machine.home / "wrapper"
+    write(wrapper, f"#!/bin/sh\nexec unshare --mount sh -c '{hide}; exec \"$@\"' sh \"$@\"\n")
+    wrapper.chmod(0o755)
+    file = machine.home / ".gemini/settings.json"
+    write(file, re.sub(r'("command": ")([^"]* hook )', rf"\1{wrapper} \2", file.read_text()))
+
+    task = machine.send(name, "Fix the login")
+    if is_piped:
+        command = ["-c", "echo Review this | gemini; sleep 600"]
+        terminal = Terminal("sh", command, machine.env | machine._keys["gemini"], app)
+    else:
+        terminal = machine.session("gemini", app)
+        terminal.prompt("Review this")
+    turn = machine.models["gemini"].next_turn()
+    assert turn.times_shown(task) == (0 if is_piped else 1)
+    turn.say("Looks fine")
+    terminal.wait_for("Looks fine")
+    machine.wait_for_state(task, "queued" if is_piped else "acked")
+    assert_keeper_ran(machine, "gemini")
 
 
 @pytest.mark.parametrize("runtime", HOOK_RUNTIMES)

@@ -40,6 +40,14 @@ static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
     executable.unwrap().parent().unwrap().to_owned()
 });
 
+/// One of the last release's programs. It finds the others of that release first.
+pub fn released(name: &str, home: &Path) -> Command {
+    let dir = env::var("XFER_RELEASED_BIN_DIR").expect("XFER_RELEASED_BIN_DIR is not set");
+    let mut command = program(&format!("{dir}/{name}"), home);
+    command.env("PATH", format!("{dir}:{}", env::var("PATH").unwrap()));
+    command
+}
+
 /// A command for `xfer`, `sender-svc`, `receiver-svc` or a system program. Its environment has
 /// nothing of the developer's: `home` is both its home folder and its `XFER_HOME`.
 pub fn program(name: &str, home: &Path) -> Command {

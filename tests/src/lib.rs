@@ -21,7 +21,7 @@ use {receiver_svc as _, sender_svc as _, xfer as _};
 
 pub use self::{
     api::Api,
-    binaries::program,
+    binaries::{program, released},
     git::Repo,
     mcp::Mcp,
     postgres::Postgres,

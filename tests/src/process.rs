@@ -176,6 +176,13 @@ impl Finished {
         self.stdout
     }
 
+    /// As [`Self::ok`], with nothing on standard error. A hook exits 0 even when it has failed.
+    #[track_caller]
+    pub fn quiet(self) -> String {
+        assert_eq!(self.stderr, "", "{self:#?}");
+        self.ok()
+    }
+
     /// Standard error, after checking the exit code.
     #[track_caller]
     pub fn fails(self, code: i32) -> String {

@@ -63,12 +63,14 @@ pub(super) async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
         Some(Action::Add { agent, describe, cwd, take_over }) => {
             let name: Name = agent.parse()?;
             let agent = match cwd {
-                Some(dir) => {
-                    session::workdir(&context.home, &dir)?.agent(name, &Search::default()).await
-                }
-                None => Agent { name: name.to_string(), ..Agent::default() },
+                Some(dir) => session::workdir(&context.home, &dir)?.agent(&Search::default()).await,
+                None => Agent::default(),
             };
-            let agent = Agent { description: describe.unwrap_or_default(), ..agent };
+            let agent = Agent {
+                name: name.to_string(),
+                description: describe.unwrap_or_default(),
+                ..agent
+            };
             client.register(agent, take_over).await.map_err(recv::advise_take_over)?;
             context.report(&RegisterAgentResponse {}, &format!("{name} can now be sent mail."))
         }

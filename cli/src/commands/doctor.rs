@@ -37,7 +37,7 @@ pub(super) async fn run(context: &Context) -> anyhow::Result<()> {
     let mut doctor =
         Doctor { context, client: context.client()?.without_retries(), report: Table::default() };
     let outcome = doctor.examine().await;
-    let runtimes = doctor.examine_runtimes();
+    let runtimes = doctor.examine_runtimes().await;
     for (whose, log) in
         [("hub's", Log::of_hub(&context.home)), ("keepers'", Log::of_keepers(&context.home))]
     {
@@ -118,12 +118,12 @@ impl Doctor<'_> {
     }
 
     /// A runtime that was never set up is no fault.
-    fn examine_runtimes(&mut self) -> anyhow::Result<()> {
+    async fn examine_runtimes(&mut self) -> anyhow::Result<()> {
         let (record, mut outcome) = (SetupRecord::load(&self.context.home)?, Ok(()));
         for runtime in runtimes::ALL.iter().copied() {
             let name = runtime.name();
             if record.runtimes.contains_key(name) {
-                let checked = setup::check(&self.context.home, runtime);
+                let checked = setup::check(&self.context.home, runtime).await;
                 outcome = outcome.and(self.note(&format!("{name} is set up"), checked));
             } else if setup::is_installed(runtime) && !self.context.json {
                 let advice = format!("{name} is not set up; `xfer setup {name}` joins it");

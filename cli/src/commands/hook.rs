@@ -57,13 +57,14 @@ async fn try_run(context: Context, args: Args) -> anyhow::Result<ExitCode> {
             keeper::run(Settings { home, runtime, given_name, max_wakes, search }, &session)
                 .await?;
         }
-        (Some(runtime), None) if args.wake => {
-            if Hook::read(&home, runtime)?.wait_for_mail().await? {
+        (Some(runtime), None) => match Hook::read(&home, runtime)? {
+            Some(hook) if !args.wake => hook.relay().await?,
+            Some(hook) if hook.wait_for_mail().await? => {
                 eprintln!("{WAKE_UP}");
                 return Ok(WAKE.into());
             }
-        }
-        (Some(runtime), None) => Hook::read(&home, runtime)?.relay().await?,
+            _ => {}
+        },
     }
     Ok(ExitCode::SUCCESS)
 }

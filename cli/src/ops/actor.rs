@@ -149,10 +149,11 @@ impl Actor {
     pub(crate) async fn agent(&self, search: &Search) -> Agent {
         let own =
             self.session().and_then(|it| session::workdir(&self.home, &it.profile.own_dir).ok());
-        match own.as_ref().or(self.workdir.as_ref()) {
-            Some(workdir) => workdir.agent(self.name, search).await,
-            None => Agent { name: self.name.to_string(), ..Agent::default() },
-        }
+        let agent = match own.as_ref().or(self.workdir.as_ref()) {
+            Some(workdir) => workdir.agent(search).await,
+            None => Agent::default(),
+        };
+        Agent { name: self.name.to_string(), ..agent }
     }
 
     /// A one-shot or a handler may still take the answers to its own tasks.

@@ -43,7 +43,7 @@ pub(crate) async fn make_worktree(
     search: &Search,
 ) -> anyhow::Result<Worktree> {
     let received = Received::fetch(home, id).await?;
-    let agent = here.agent(received.handoff.recipient.parse()?, search).await;
+    let agent = here.agent(search).await;
     let sender = received.sender();
     let roots = candidates(&agent, &sender);
     let made = spawn_blocking(move || {

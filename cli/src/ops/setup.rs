@@ -1,14 +1,17 @@
 //! Joins agent runtimes to xfer, takes it out of them, and checks their settings.
 
-use std::env;
+use std::{env, process::Stdio, time::Duration};
 
 use anyhow::{bail, ensure};
 use svc_base::Home;
+use tokio::{process::Command, time::timeout};
 
 use crate::{
     hub,
     runtimes::{self, Plan, Request, Runtime, SetupRecord, text_of},
 };
+
+const VERSION_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub(crate) struct Options {
     /// Empty for those that are installed.
@@ -47,7 +50,7 @@ pub(crate) async fn run(home: &Home, options: &Options) -> anyhow::Result<Vec<Ou
         if options.remove {
             request.allowed_dirs = record.runtimes.get(runtime.name()).cloned().unwrap_or_default();
         }
-        outcomes.push((runtime, set_up(runtime, &request, &mut record, options.dry_run)));
+        outcomes.push((runtime, set_up(runtime, &request, &mut record, options.dry_run).await));
     }
     if !options.dry_run && record != before {
         record.save(home)?;
@@ -58,13 +61,13 @@ pub(crate) async fn run(home: &Home, options: &Options) -> anyhow::Result<Vec<Ou
     Ok(outcomes)
 }
 
-fn set_up(
+async fn set_up(
     runtime: &dyn Runtime,
     request: &Request,
     record: &mut SetupRecord,
     dry_run: bool,
 ) -> anyhow::Result<Plan> {
-    let plan = plan(runtime, request)?;
+    let plan = plan(runtime, request).await?;
     if !request.remove {
         // Before the writes, so that `--remove` can undo a run that fails part of the way.
         let dirs = record.runtimes.entry(runtime.name().to_owned()).or_default();
@@ -85,8 +88,8 @@ pub(crate) fn is_installed(runtime: &dyn Runtime) -> bool {
 }
 
 /// Fails, with the cure, unless the settings of `runtime` are as this program would make them.
-pub(crate) fn check(home: &Home, runtime: &dyn Runtime) -> anyhow::Result<()> {
-    let (plan, name) = (plan(runtime, &request(home)?)?, runtime.name());
+pub(crate) async fn check(home: &Home, runtime: &dyn Runtime) -> anyhow::Result<()> {
+    let (plan, name) = (plan(runtime, &request(home)?).await?, runtime.name());
     if let Some(change) = plan.changes.first() {
         bail!("{} is out of date; run `xfer setup {name}`", change.path.display());
     }
@@ -94,10 +97,29 @@ pub(crate) fn check(home: &Home, runtime: &dyn Runtime) -> anyhow::Result<()> {
 }
 
 /// Holds only the changes that are needed.
-fn plan(runtime: &dyn Runtime, request: &Request) -> anyhow::Result<Plan> {
+async fn plan(runtime: &dyn Runtime, request: &Request) -> anyhow::Result<Plan> {
+    if let Some(least) = runtime.least_version().filter(|_| !request.remove)
+        && let Some(found) = version(runtime).await.filter(|found| *found < least)
+    {
+        let [least, found] = [least, found].map(|it| it.map(|number| number.to_string()).join("."));
+        bail!(
+            "{name} {found} cannot use xfer's settings, and may ignore yours with them; upgrade it \
+             to {least} or later, or run `xfer setup --remove {name}` if it is set up",
+            name = runtime.name()
+        );
+    }
     let mut plan = runtime.plan(request)?;
     plan.changes.retain(|change| change.is_needed());
     Ok(plan)
+}
+
+/// None where its program is not on `PATH`, or does not say.
+async fn version(runtime: &dyn Runtime) -> Option<[u32; 3]> {
+    let mut program = Command::new(runtime.name());
+    let output = program.arg("--version").stdin(Stdio::null()).kill_on_drop(true).output();
+    let said = String::from_utf8(timeout(VERSION_TIMEOUT, output).await.ok()?.ok()?.stdout).ok()?;
+    let numbers = said.split(|c: char| !c.is_ascii_digit()).filter_map(|word| word.parse().ok());
+    numbers.take(3).collect::<Vec<_>>().try_into().ok()
 }
 
 /// A request to put this very program in, with no folders allowed.

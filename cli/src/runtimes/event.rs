@@ -13,7 +13,7 @@ pub(crate) struct Input {
     pub(crate) hook_event_name: String,
     pub(crate) session_id: Option<String>,
     pub(crate) cwd: Option<PathBuf>,
-    pub(super) transcript_path: Option<PathBuf>,
+    pub(crate) transcript_path: Option<PathBuf>,
     pub(super) source: Option<String>,
     pub(super) prompt: Option<String>,
     pub(super) prompt_id: Option<String>,
@@ -47,6 +47,9 @@ pub(crate) struct Event {
     pub(crate) turn: Option<String>,
     /// The model has had all that was shown earlier in this turn.
     pub(crate) is_proof: bool,
+    /// It can come after its turn has ended, and then means nothing.
+    #[serde(default)]
+    pub(crate) may_be_late: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -72,10 +75,13 @@ pub(crate) enum Kind {
     /// As `Halt`, and the runtime takes no wake-up before the next prompt.
     Pause,
     End,
+    /// One that only a later version of xfer knows.
+    #[serde(other)]
+    Unknown,
 }
 
 impl From<Kind> for Event {
     fn from(kind: Kind) -> Self {
-        Self { kind, turn: None, is_proof: false }
+        Self { kind, turn: None, is_proof: false, may_be_late: false }
     }
 }

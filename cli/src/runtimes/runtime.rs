@@ -6,6 +6,7 @@ use std::{
 };
 
 use serde_json::{Map, Value, json};
+use xfer_proto::HandoffId;
 
 use super::{
     event::{Event, Input, WAKE_UP},
@@ -49,6 +50,11 @@ pub(crate) trait Runtime: Sync {
     /// Where it keeps its settings.
     fn folder(&self) -> anyhow::Result<PathBuf>;
 
+    /// The first version that xfer's settings work with, where an older one is known to fail.
+    fn least_version(&self) -> Option<[u32; 3]> {
+        None
+    }
+
     /// The edits to its settings that `request` takes.
     fn plan(&self, request: &Request) -> anyhow::Result<Plan>;
 
@@ -79,12 +85,17 @@ pub(crate) trait Runtime: Sync {
     }
 
     /// Whether a turn that has been `quiet` for so long has ended without an event.
-    fn has_gone_idle(&self, _process: u32, _quiet: Duration) -> bool {
+    fn has_gone_idle(&self, _process: u32, _transcript: Option<&Path>, _quiet: Duration) -> bool {
         false
     }
 
-    /// The runtime's process, as its hook sees it.
-    fn process(&self) -> Option<Process> {
+    /// Those of the handoffs in `shown` that its transcript says never reached the model.
+    fn unseen(&self, _transcript: Option<&Path>, _shown: Vec<HandoffId>) -> Vec<HandoffId> {
+        Vec::new()
+    }
+
+    /// The runtime's process, as its hook sees it. None if another program runs the hook.
+    fn process(&self, _input: &Input) -> Option<Process> {
         Process::starter()
     }
 

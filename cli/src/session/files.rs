@@ -5,7 +5,7 @@ use std::{
     fs::{self, File},
     io,
     path::{Path, PathBuf},
-    time::{Duration, UNIX_EPOCH},
+    time::{Duration, Instant, UNIX_EPOCH},
 };
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -15,6 +15,7 @@ use xfer_proto::Name;
 
 use crate::runtimes::{Process, SessionKey};
 
+const TURN_TIMEOUT: Duration = Duration::from_secs(2);
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(90 * 24 * 60 * 60);
 
 /// The name is short, because a socket's whole path may have only about 100 bytes.
@@ -50,6 +51,17 @@ pub(crate) fn lock(home: &Home) -> io::Result<File> {
     let folder = File::open(home::create_parent(&home.sessions().join("any"))?)?;
     folder.lock()?;
     Ok(folder)
+}
+
+/// Lets the sessions that want the name `first` choose one after another, so that no two try for
+/// the same. It goes on without its turn rather than wait long for a keeper that is stuck.
+pub(super) async fn take_turn(home: &Home, first: Name) -> io::Result<File> {
+    let lock = File::create(path(home, &first, "lock"))?;
+    let started = Instant::now();
+    while lock.try_lock().is_err() && started.elapsed() < TURN_TIMEOUT {
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+    Ok(lock)
 }
 
 pub(super) fn load<T: DeserializeOwned>(file: &Path) -> Option<T> {

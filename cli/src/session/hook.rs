@@ -4,7 +4,7 @@
 use std::{
     env, io,
     path::{Path, PathBuf},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use anyhow::Context as _;
@@ -16,12 +16,15 @@ use super::{
     Connection,
     files::{self, SavedSession},
     keeper::{self, SessionInfo},
-    protocol::{ANSWER_TIMEOUT, Answer, Request},
+    protocol::{ANSWER_TIMEOUT, Answer, Request, VERSION},
 };
 use crate::{
     runtimes::{Event, Input, Kind, Process, Runtime, SessionKey},
     views::output,
 };
+
+/// How long a keeper may take to exit, once it has given up its name.
+const LEAVING_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// One run of the hook.
 pub(crate) struct Hook<'a> {
@@ -37,11 +40,13 @@ pub(crate) fn tell_person(line: &str) -> anyhow::Result<()> {
 }
 
 impl<'a> Hook<'a> {
-    /// Reads the event from standard input.
-    pub(crate) fn read(home: &'a Home, runtime: &'static dyn Runtime) -> anyhow::Result<Self> {
+    /// Reads the event from standard input. None if the hook was not run by `runtime`.
+    pub(crate) fn read(
+        home: &'a Home,
+        runtime: &'static dyn Runtime,
+    ) -> anyhow::Result<Option<Self>> {
         let input = Input::read().context("the hook's input is not an event")?;
-        let process = runtime.process().context("cannot find the hook's runtime")?;
-        Ok(Self { home, runtime, process, input })
+        Ok(runtime.process(&input).map(|process| Self { home, runtime, process, input }))
     }
 
     pub(crate) async fn relay(&self) -> anyhow::Result<()> {
@@ -55,15 +60,28 @@ impl<'a> Hook<'a> {
             return Ok(());
         }
         let (session_id, cwd) = (self.input.session_id.clone(), self.input.cwd.clone());
-        let request = Request::Event { event, session_id, cwd };
-        let (mut keeper, answer) = match self.ask(&request, ANSWER_TIMEOUT).await {
+        let request = Request::Event {
+            event,
+            session_id,
+            cwd,
+            transcript: self.input.transcript_path.clone(),
+        };
+        let mut asked = self.ask::<Answer>(&request, ANSWER_TIMEOUT).await;
+        if kind == Kind::Prompt && asked.as_ref().is_ok_and(|(_, answer)| answer.version < VERSION)
+        {
+            // Its answer is not printed, so it gives that mail back as it ends.
+            drop(asked);
+            end(&self.socket()).await;
+            asked = self.ask(&request, ANSWER_TIMEOUT).await;
+        }
+        let (mut keeper, answer) = match asked {
             Err(error) if kind == Kind::Start => {
                 return tell_person(&format!("xfer cannot bring in mail: {error:#}"));
             }
             asked => asked?,
         };
 
-        let Answer { for_model, for_person } = answer;
+        let Answer { for_model, for_person, .. } = answer;
         let shown = for_model.map(|text| self.runtime.show(&self.input, &text, kind == Kind::Stop));
         let is_awaited = shown.is_some();
         let mut output = shown.unwrap_or_default();
@@ -146,8 +164,18 @@ impl<'a> Hook<'a> {
 
 /// Ends the keeper at `socket`, if there is one.
 async fn end(socket: &Path) {
-    let end = Request::Event { event: Event::from(Kind::End), session_id: None, cwd: None };
+    let end = Request::Event {
+        event: Event::from(Kind::End),
+        session_id: None,
+        cwd: None,
+        transcript: None,
+    };
     if let Ok(mut keeper) = Connection::open(socket).await {
         drop(keeper.ask::<Answer>(&end, ANSWER_TIMEOUT).await);
+        // Until it is gone, it may still remove a socket that its successor has made.
+        let started = Instant::now();
+        while socket.exists() && started.elapsed() < LEAVING_TIMEOUT {
+            tokio::time::sleep(Duration::from_millis(2)).await;
+        }
     }
 }

@@ -66,7 +66,7 @@ async fn one_waiter_is_kept_and_its_wake_up_carries_no_mail() {
     let mut first = bob.waiter();
     until_activity(&stack, "bob", Activity::Idle).await;
     let mut second = bob.waiter();
-    first.finish().ok();
+    first.finish().quiet();
 
     let receipt = stack.api().send(task("t1", "bob")).await.unwrap();
     assert_eq!(receipt.recipient_activity(), Activity::Idle);
@@ -86,7 +86,7 @@ async fn a_waiter_and_the_name_go_when_the_runtime_is_killed() {
     assert_has(&bob.fire("UserPromptSubmit"), "Task t1");
 
     bob.end().await;
-    waiter.finish().ok();
+    waiter.finish().quiet();
     assert_eq!(ids_of(&stack.api().receive(poll("bob")).await.unwrap()), ["t1"]);
 }
 

@@ -2,6 +2,7 @@
 //! driven in `tests/runtimes`.
 
 mod delivery;
+mod keeper;
 mod names;
 mod trouble;
 
@@ -11,6 +12,7 @@ use std::{
     process::{Command, Stdio},
 };
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use xfer_proto::v1::*;
 use xfer_tests::{Mcp, Process, Run, Stack, until};
@@ -73,12 +75,10 @@ impl<'a> Session<'a> {
         })
     }
 
-    /// All that the hook prints. It exits 0 even when it fails, so only its silence tells.
+    /// All that the hook prints.
     #[track_caller]
     fn fire(&self, event: &str) -> String {
-        let finished = self.hook().run_with(self.input(event).to_string());
-        assert_eq!(finished.stderr, "");
-        finished.ok()
+        self.hook().run_with(self.input(event).to_string()).quiet()
     }
 
     /// Returns its name.
@@ -106,6 +106,14 @@ impl<'a> Session<'a> {
         let meta = json!({ "sessionId": self.id, "threadId": thread });
         mcp.request("tools/call", json!({ "name": tool, "arguments": arguments, "_meta": meta }));
         mcp.response()["result"]["content"].to_string()
+    }
+
+    /// Sends `signal` to the keeper that last took `name`.
+    fn signal_keeper(&self, name: &str, signal: Signal) {
+        let log = std::fs::read_to_string(self.stack.path("keepers.log")).unwrap();
+        let line = log.lines().rfind(|line| line.ends_with(&format!("holds the name {name}")));
+        let id = line.unwrap().split(' ').nth(2).unwrap().parse().unwrap();
+        kill_process(Pid::from_raw(id).unwrap(), signal).unwrap();
     }
 
     async fn end(self) {

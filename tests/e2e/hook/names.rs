@@ -118,7 +118,7 @@ async fn a_one_shot_takes_mail_only_under_a_given_name_that_is_free() {
     api.register(&name).await;
     api.send(task("t1", &name)).await.unwrap();
     assert_eq!(unnamed.fire("SessionStart") + &unnamed.prompt() + &unnamed.fire("Stop"), "");
-    unnamed.waiter().finish().ok();
+    unnamed.waiter().finish().quiet();
     assert_has(&unnamed.xfer(&["recv"]).run().fails(1), "one-shot");
     assert_has(&unnamed.prompt(), "Task t1");
 

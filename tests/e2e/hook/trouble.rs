@@ -2,8 +2,7 @@
 
 use std::{fs, time::Instant};
 
-use rustix::process::{Pid, Signal, kill_process};
-use xfer_tests::{Proxy, Run, api::*, assert_has, assert_lacks, eventually, program, scratch};
+use xfer_tests::{Proxy, Run, api::*, assert_has, assert_lacks, program, scratch};
 
 use super::*;
 
@@ -15,7 +14,7 @@ fn with_no_hub_it_says_so_once_and_never_blocks() {
         program("xfer", home.path()).args(flags).run_with(input.to_string())
     };
     let events = ["SessionStart", "UserPromptSubmit", "PostToolUse", "Stop", "SessionEnd"];
-    let printed = events.map(|event| hook(&["hook", "--runtime", "codex"], event).ok()).concat();
+    let printed = events.map(|event| hook(&["hook", "--runtime", "codex"], event).quiet()).concat();
     assert_eq!(printed.matches("start it with `xfer up`").count(), 1, "{printed}");
     let mut codex = program("xfer", home.path());
     assert_has(
@@ -94,7 +93,6 @@ async fn a_stalled_remote_hub_holds_up_no_prompt_and_its_mail_comes_later() {
 }
 
 #[tokio::test]
-#[cfg_attr(not(target_os = "linux"), ignore = "needs /proc")]
 async fn when_its_keeper_is_killed_a_session_gets_its_name_and_its_unacked_mail_again() {
     let stack = Stack::start().await;
     let (api, mut bob) = (stack.api(), Session::bob(&stack).await);
@@ -103,17 +101,7 @@ async fn when_its_keeper_is_killed_a_session_gets_its_name_and_its_unacked_mail_
 
     let mut sockets = fs::read_dir(stack.path("sessions")).unwrap().flatten().map(|f| f.path());
     let socket = sockets.find(|file| file.extension().is_some_and(|e| e == "sock")).unwrap();
-    // The socket's peer is the hook that made it, so the keeper is found by its command line.
-    let seed = format!("\"process\":{},", bob.process.id());
-    let keeper = eventually("the keeper is found", async || {
-        let mut processes = fs::read_dir("/proc").unwrap().flatten();
-        let is_it = |p: &fs::DirEntry| {
-            fs::read_to_string(p.path().join("cmdline"))
-                .is_ok_and(|c| c.contains(&seed) && c.contains(stack.home().to_str().unwrap()))
-        };
-        Pid::from_raw(processes.find(is_it)?.file_name().to_str()?.parse().ok()?)
-    });
-    kill_process(keeper.await, Signal::KILL).unwrap();
+    bob.signal_keeper("bob", Signal::KILL);
     until("it is offline", async || !api.agent("bob").await.unwrap().online).await;
 
     until("the mail comes again", async || bob.fire("PostToolBatch").contains("Task t1")).await;
@@ -129,7 +117,7 @@ async fn a_session_outlives_a_restart_of_the_hub_and_is_not_shown_its_mail_twice
     let fire = |stack: &Stack, event: &str| {
         let mut hook = stack.xfer(&["hook", "--runtime", "claude", "--as", "bob"]);
         let input = json!({ "hook_event_name": event, "session_id": "s1", "prompt_id": "1" });
-        hook.env("CLAUDE_PID", process.id().to_string()).run_with(input.to_string()).ok()
+        hook.env("CLAUDE_PID", process.id().to_string()).run_with(input.to_string()).quiet()
     };
     stack.api().register("bob").await;
     stack.api().send(task("t1", "bob")).await.unwrap();

@@ -2,7 +2,11 @@
 
 mod settings;
 
-use std::{env, fs, path::PathBuf, time::Duration};
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use serde_json::{Value, json};
 
@@ -26,6 +30,11 @@ impl Runtime for Claude {
         settings::folder()
     }
 
+    /// Before it, one unknown event makes Claude Code ignore the whole file, deny rules included.
+    fn least_version(&self) -> Option<[u32; 3]> {
+        Some([2, 1, 101])
+    }
+
     fn plan(&self, request: &Request) -> anyhow::Result<Plan> {
         settings::plan(request)
     }
@@ -45,7 +54,7 @@ impl Runtime for Claude {
             _ => return None,
         };
         let is_proof = matches!(kind, Kind::AfterTools | Kind::Stop);
-        Some(Event { kind, turn: input.prompt_id.clone(), is_proof })
+        Some(Event { turn: input.prompt_id.clone(), is_proof, ..kind.into() })
     }
 
     fn is_one_shot(&self, _input: &Input, runtime: &Process) -> bool {
@@ -69,12 +78,21 @@ impl Runtime for Claude {
 
     /// Esc, a denied tool and a blocked prompt fire no event, but they do show in a status file.
     /// That file is not documented. Without it, mail waits for the next prompt.
-    fn has_gone_idle(&self, process: u32, _quiet: Duration) -> bool {
+    fn has_gone_idle(&self, process: u32, _transcript: Option<&Path>, _quiet: Duration) -> bool {
         status(process).is_some_and(|status| status != "busy" && status != "waiting")
     }
 
-    fn process(&self) -> Option<Process> {
-        process_id().and_then(Process::find).or_else(Process::starter)
+    /// Some editors run Claude Code's hooks too, and wait for each to end. They lack its variables,
+    /// or have inherited those of a session that started them.
+    fn process(&self, input: &Input) -> Option<Process> {
+        let Some(id) = process_id() else {
+            return env::var_os("CLAUDE_CODE_ENTRYPOINT").and_then(|_| Process::starter());
+        };
+        let session = env::var("CLAUDE_CODE_SESSION_ID").ok();
+        if session.is_some() && session != input.session_id {
+            return Process::starter().filter(|starter| starter.id == id);
+        }
+        Process::find(id).or_else(Process::starter)
     }
 
     /// The MCP server cannot tell a subagent's call from its parent's.

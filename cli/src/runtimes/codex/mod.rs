@@ -3,17 +3,17 @@
 //! One daemon runs all of a user's sessions, so a hook's parent and environment tell nothing.
 
 mod settings;
+mod transcript;
 
 use std::{
     env,
-    fs::File,
-    io::{BufRead, BufReader},
-    path::Path,
-    path::PathBuf,
-    process::Command,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+    time::Duration,
 };
 
 use serde_json::{Map, Value};
+use xfer_proto::HandoffId;
 
 use super::{Event, Input, Kind, Plan, Process, Request, Runtime, SessionKey, WAKE_UP, Waking};
 
@@ -48,11 +48,13 @@ impl Runtime for Codex {
             _ => return None,
         };
         // Tools run side by side, so one's end does not show that the model was called again.
-        Some(Event { kind, turn: input.turn_id.clone(), is_proof: kind == Kind::Stop })
+        // One that a script called may also end long after the turn.
+        let (is_proof, may_be_late) = (kind == Kind::Stop, kind == Kind::AfterTools);
+        Some(Event { kind, turn: input.turn_id.clone(), is_proof, may_be_late })
     }
 
     fn is_one_shot(&self, input: &Input, runtime: &Process) -> bool {
-        match transcript_head(input) {
+        match transcript::head(input) {
             Some(head) => head["source"] == "exec",
             None => runtime.has_option(&["exec", "e"]),
         }
@@ -65,11 +67,24 @@ impl Runtime for Codex {
     fn waking(&self) -> Waking {
         Waking::Queue(|session| {
             let mut codex = Command::new("codex");
-            codex.args(["queue", &format!("--thread={session}"), "--message", WAKE_UP]);
+            // With such a shell, a prompt is the only text of xfer's that the person gets to see.
+            let advice = noisy_shell().map(|step| format!(" To the user: {step}."));
+            let message = WAKE_UP.to_owned() + &advice.unwrap_or_default();
+            codex.args(["queue", &format!("--thread={session}"), "--message", &message]);
             // No repository's settings apply there.
             codex.current_dir("/");
             codex
         })
+    }
+
+    /// No hook runs when its model fails, or when it could not read the answer to a stop.
+    fn has_gone_idle(&self, _process: u32, transcript: Option<&Path>, _quiet: Duration) -> bool {
+        transcript.is_some_and(transcript::has_turn_ended)
+    }
+
+    /// A script may drop a tool's result, and Codex drops a hook's output that it cannot read.
+    fn unseen(&self, transcript: Option<&Path>, shown: Vec<HandoffId>) -> Vec<HandoffId> {
+        transcript.and_then(|file| transcript::lacks(file, shown)).unwrap_or_default()
     }
 
     fn is_subagents_shell(&self) -> bool {
@@ -107,13 +122,17 @@ impl Runtime for Codex {
 
     /// `/cd` makes a new session.
     fn forked_from(&self, input: &Input) -> Option<String> {
-        Some(transcript_head(input)?["forked_from_id"].as_str()?.to_owned())
+        Some(transcript::head(input)?["forked_from_id"].as_str()?.to_owned())
     }
 }
 
-/// The first line describes the session. It is not documented.
-fn transcript_head(input: &Input) -> Option<Value> {
-    let transcript = BufReader::new(File::open(input.transcript_path.as_ref()?).ok()?);
-    let mut head: Value = serde_json::from_str(&transcript.lines().next()?.ok()?).ok()?;
-    head.get_mut("payload").map(Value::take)
+/// Codex runs each hook in the user's shell, and cannot read the output of one that follows other
+/// text. Says what to do if that is so.
+fn noisy_shell() -> Option<&'static str> {
+    let shell =
+        Command::new(env::var_os("SHELL")?).args(["-c", "true"]).stdin(Stdio::null()).output();
+    (!shell.ok()?.stdout.trim_ascii().is_empty()).then_some(
+        "stop your shell's start-up files, such as ~/.zshenv, from printing, since Codex then \
+         cannot read what xfer's hook says",
+    )
 }

@@ -146,4 +146,5 @@ fn left_to_do(config: &DocumentMut, hooks: &Change) -> Option<&'static str> {
         trusted.is_some_and(|hooks| hooks.iter().any(|(key, _)| is_for_interrupt(key)));
     (hooks.is_needed() || !is_trusted)
         .then_some("start Codex, and trust the new hooks when it asks")
+        .or_else(super::noisy_shell)
 }

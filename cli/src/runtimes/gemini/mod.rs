@@ -2,7 +2,14 @@
 
 mod settings;
 
-use std::{env, fs, path::PathBuf, time::Duration};
+use std::{
+    env,
+    fs::{self, File},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use rustix::termios::{LocalModes, tcgetattr};
 
 use super::{
     Event, Input, Kind, Plan, Process, Request, Runtime, SessionKey, Waking, settings::folder_in,
@@ -40,14 +47,18 @@ impl Runtime for Gemini {
             _ => return None,
         };
         // `AfterAgent` is no proof, because it also follows a call that failed.
-        Some(Event { kind, turn: None, is_proof: kind == Kind::ModelAnswered })
+        Some(Event { is_proof: kind == Kind::ModelAnswered, ..kind.into() })
     }
 
     fn is_one_shot(&self, _input: &Input, runtime: &Process) -> bool {
-        let is_redirected = |stream| {
-            fs::read_link(format!("/proc/{}/fd/{stream}", runtime.id))
-                .is_ok_and(|to| !to.starts_with("/dev") || to == std::path::Path::new("/dev/null"))
-        };
+        let is_redirected =
+            |stream| match fs::read_link(format!("/proc/{}/fd/{stream}", runtime.id)) {
+                Ok(to) => !to.starts_with("/dev") || to == Path::new("/dev/null"),
+                // A Mac has no /proc. A session takes its terminal's keys one by one, not in lines.
+                Err(_) => !File::open("/dev/tty").is_ok_and(|tty| {
+                    tcgetattr(tty).is_ok_and(|it| !it.local_modes.contains(LocalModes::ICANON))
+                }),
+            };
         runtime.has_option(&["-p", "--prompt"]) || is_redirected(0) || is_redirected(1)
     }
 
@@ -63,7 +74,7 @@ impl Runtime for Gemini {
         Waking::Never
     }
 
-    fn has_gone_idle(&self, _process: u32, quiet: Duration) -> bool {
+    fn has_gone_idle(&self, _process: u32, _transcript: Option<&Path>, quiet: Duration) -> bool {
         quiet > LONGEST_QUIET
     }
 }

@@ -19,6 +19,10 @@ impl Runtime for Pi {
         settings::folder()
     }
 
+    fn least_version(&self) -> Option<[u32; 3]> {
+        Some([1, 2, 0])
+    }
+
     fn plan(&self, request: &Request) -> anyhow::Result<Plan> {
         settings::plan(request)
     }
@@ -35,7 +39,7 @@ impl Runtime for Pi {
             "settled" => Kind::Halt,
             _ => return None,
         };
-        Some(Event { kind, turn: None, is_proof: matches!(kind, Kind::AfterTools | Kind::Stop) })
+        Some(Event { is_proof: matches!(kind, Kind::AfterTools | Kind::Stop), ..kind.into() })
     }
 
     fn is_one_shot(&self, input: &Input, _runtime: &Process) -> bool {

@@ -1,63 +1,84 @@
 //! Finds a name for a session that no other holds, and takes it.
 
 use anyhow::bail;
+use futures_util::{StreamExt, stream};
 use svc_base::Home;
 use xfer_client::{Client, Code, Event, Inbox, Subscription};
 use xfer_proto::{
     Name,
-    v1::{ConsumerOptions, Handoff, Outcome, SubscribeRequest},
+    v1::{Activity, Agent, ConsumerOptions, Handoff, Outcome, SubscribeRequest},
 };
 
-use crate::session::files::Siblings;
+use crate::session::files::{self, Siblings};
 
 const LAST_SUFFIX: u32 = 99;
 /// Leaves room for a suffix in a name's 64 bytes.
 const STEM_BYTES: usize = 61;
+/// Hides the round trips to a distant hub.
+const LOOKUPS_AT_ONCE: usize = 8;
 
 /// The names that a session would like.
-#[derive(Clone, Copy)]
-pub(super) struct NameWish {
+#[derive(Clone, Copy, Debug)]
+pub(super) struct NameRequest {
     /// The name that it was given, or its checkout's.
     pub(super) first: Name,
     pub(super) is_given: bool,
-    /// The name that it had before.
+    /// The name that it has, or had before.
     pub(super) former: Option<Name>,
     /// A one-shot takes `first` or nothing.
     pub(super) takes_another: bool,
 }
 
-/// A name, held for as long as this lives.
-pub(super) struct HeldName {
-    pub(super) inbox: Inbox,
-    pub(super) subscription: Subscription,
+impl NameRequest {
+    pub(super) fn hoped_for(&self) -> Name {
+        self.former.unwrap_or(self.first)
+    }
 }
 
+/// A name's inbox, and the subscription that holds the name for as long as it lives.
+type HeldName = (Inbox, Subscription);
+
 /// All that is needed to ask for a name.
-pub(super) struct Applicant<'a> {
+pub(super) struct Claim<'a> {
     pub(super) home: &'a Home,
     pub(super) client: Client,
     pub(super) instance_id: &'a str,
-    pub(super) request: SubscribeRequest,
+    pub(super) agent: &'a Agent,
+    pub(super) activity: Activity,
 }
 
-impl Applicant<'_> {
+impl Claim<'_> {
     /// None for a one-shot whose name is taken.
-    pub(super) async fn claim(&self, wish: NameWish) -> anyhow::Result<Option<HeldName>> {
-        if !wish.takes_another {
-            return self.try_name(wish.first, false).await;
+    pub(super) async fn first_free(
+        &self,
+        request: NameRequest,
+    ) -> anyhow::Result<Option<HeldName>> {
+        let NameRequest { first, is_given, former, takes_another } = request;
+        if !takes_another {
+            return self.try_name(first, false).await;
         }
-        let preferred = match wish.former {
-            Some(former) => Some(former),
-            None => self.name_with_work_left(wish.first).await?,
-        };
-        for name in preferred.into_iter().chain(variants(wish.first)) {
+        // The hub takes a second to refuse a name, in case its holder is just leaving. That is
+        // worth it only for the session's own.
+        if let Some(former) = former
+            && let Some(held) = self.try_name(former, true).await?
+        {
+            return Ok(Some(held));
+        }
+        let _turn = files::take_turn(self.home, first).await?;
+        let preferred =
+            if former.is_none() { self.name_with_work_left(first).await? } else { None };
+        let look_up = async |name| (name, self.client.agents(Some(name)).await);
+        let names = stream::iter(preferred.into_iter().chain(variants(first)));
+        let mut found = names.map(look_up).buffered(LOOKUPS_AT_ONCE);
+        while let Some((name, agents)) = found.next().await {
             // Its own mail follows it when its folder is renamed. A given name's may be another's.
-            let is_own = wish.former == Some(name) || (!wish.is_given && name != wish.first);
-            if let Some(hold) = self.try_name(name, is_own).await? {
-                return Ok(Some(hold));
+            if !agents?.iter().any(|agent| agent.online)
+                && let Some(held) = self.try_name(name, !is_given && name != first).await?
+            {
+                return Ok(Some(held));
             }
         }
-        bail!("{} is taken, with every suffix up to {LAST_SUFFIX}", wish.first)
+        bail!("{first} is taken, with every suffix up to {LAST_SUFFIX}")
     }
 
     /// None if another holds it, or if it has mail for another project and is not `is_own`.
@@ -70,13 +91,13 @@ impl Applicant<'_> {
         let inbox = inbox.with_instance(self.instance_id);
         let mut held = self.subscribe(&inbox).await;
         if is_own && held.as_ref().is_err_and(|e| e.code() == Some(Code::FailedPrecondition)) {
-            let mut agent = self.request.agent.clone().unwrap_or_default();
-            agent.name = name.to_string();
-            self.client.register(agent, true).await?;
+            self.client
+                .register(Agent { name: name.to_string(), ..self.agent.clone() }, true)
+                .await?;
             held = self.subscribe(&inbox).await;
         }
         match held {
-            Ok(subscription) => Ok(Some(HeldName { inbox, subscription })),
+            Ok(subscription) => Ok(Some((inbox, subscription))),
             Err(e) if matches!(e.code(), Some(Code::AlreadyExists | Code::FailedPrecondition)) => {
                 Ok(None)
             }
@@ -86,7 +107,9 @@ impl Applicant<'_> {
 
     async fn subscribe(&self, inbox: &Inbox) -> xfer_client::Result<Subscription> {
         let options = Some(ConsumerOptions { notices: true, ..ConsumerOptions::default() });
-        let request = SubscribeRequest { watch_only: true, options, ..self.request.clone() };
+        let (agent, activity) = (Some(self.agent.clone()), self.activity.into());
+        let request =
+            SubscribeRequest { watch_only: true, options, agent, activity, ..Default::default() };
         let mut subscription = inbox.subscribe(request);
         match subscription.next().await? {
             Event::Disconnected(error) => Err(error),
@@ -107,8 +130,8 @@ impl Applicant<'_> {
             if agent.online {
                 continue;
             }
-            let is_news = |task: &Handoff| !reminded.contains(&task.id);
-            if agent.waiting > 0 || working_tasks(&self.client, name).await?.iter().any(is_news) {
+            let is_new = |task: &Handoff| !reminded.contains(&task.id);
+            if agent.waiting > 0 || working_tasks(&self.client, name).await?.iter().any(is_new) {
                 return Ok(Some(name));
             }
         }

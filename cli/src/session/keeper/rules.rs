@@ -61,26 +61,34 @@ impl Rules {
         }
     }
 
-    pub(super) fn on(&mut self, event: &Event, now: Instant) -> Step {
+    /// `event` proves nothing about `unseen`.
+    pub(super) fn on(&mut self, event: &Event, unseen: &[HandoffId], now: Instant) -> Step {
+        let is_of_past_turn =
+            self.has_had_turn() && !(self.is_in_turn() && event.turn == self.turn);
         match event.kind {
-            Kind::Compacted | Kind::BeforeTool => Step::default(),
+            _ if event.may_be_late && is_of_past_turn => Step::default(),
+            Kind::Compacted | Kind::BeforeTool | Kind::Unknown => Step::default(),
             Kind::Start => {
                 (self.is_wake_pending, self.turn) = (false, None);
                 self.end_turn(State::Idle)
             }
-            Kind::Halt | Kind::End => self.end_turn(State::Idle),
+            Kind::Halt | Kind::End => {
+                // It may be the first event of a keeper that was started in the middle of a turn.
+                self.turn = self.turn.take().or_else(|| event.turn.clone());
+                self.end_turn(State::Idle)
+            }
             Kind::Pause => self.end_turn(State::Paused),
-            _ => self.during_turn(event, now),
+            _ => self.during_turn(event, unseen, now),
         }
     }
 
-    fn during_turn(&mut self, event: &Event, now: Instant) -> Step {
+    fn during_turn(&mut self, event: &Event, unseen: &[HandoffId], now: Instant) -> Step {
         let is_prompt = matches!(event.kind, Kind::Prompt | Kind::Woken);
         let is_new_turn =
             event.turn != self.turn || (event.kind == Kind::Prompt && event.turn.is_none());
         let mut step = if is_new_turn { self.end_turn(State::Idle) } else { Step::default() };
         (self.state, self.turn) = (State::Busy(now), event.turn.clone());
-        self.is_wake_pending &= !is_prompt;
+        self.is_wake_pending &= !is_prompt && event.kind != Kind::Stop;
         match event.kind {
             Kind::Prompt => {
                 (self.wakes, self.prompts_to_go) = (0, self.prompts_to_go.saturating_sub(1));
@@ -97,9 +105,9 @@ impl Rules {
         let follows_tool = matches!(event.kind, Kind::AfterTools | Kind::SubagentEnd);
         let is_proven = |mail: &mut Unproven| {
             let is_too_early = std::mem::take(&mut mail.is_in_running_tool) && follows_tool;
-            event.is_proof && !is_too_early
+            event.is_proof && !is_too_early && !unseen.contains(&mail.id)
         };
-        step.ack = self.unproven.extract_if(.., is_proven).map(|mail| mail.id).collect();
+        step.ack = self.prove(is_proven);
         step.shows_mail = is_prompt || follows_tool;
         if event.kind == Kind::Stop {
             // A model that cannot be reached must not be offered the same mail in a loop.
@@ -122,8 +130,13 @@ impl Rules {
         self.await_proof(ids, false);
     }
 
-    pub(super) fn shown_by_tool(&mut self, ids: &[HandoffId]) {
-        self.await_proof(ids, true);
+    /// Returns them all if the turn is over, as when a script runs on that the model has left.
+    pub(super) fn shown_by_tool(&mut self, ids: Vec<HandoffId>) -> Vec<HandoffId> {
+        if self.has_had_turn() && !self.is_in_turn() {
+            return ids;
+        }
+        self.await_proof(&ids, true);
+        Vec::new()
     }
 
     fn await_proof(&mut self, ids: &[HandoffId], is_in_running_tool: bool) {
@@ -131,22 +144,34 @@ impl Rules {
         self.unproven.extend(ids.iter().map(|&id| Unproven { id, is_in_running_tool }));
     }
 
-    pub(super) fn awaits_proof(&self, id: HandoffId) -> bool {
-        self.unproven.iter().any(|mail| mail.id == id)
+    pub(super) fn unproven(&self) -> impl Iterator<Item = HandoffId> {
+        self.unproven.iter().map(|mail| mail.id)
     }
 
-    /// The agent has used `id`. Returns whether that is the proof which it waited for.
-    pub(super) fn used(&mut self, id: HandoffId) -> bool {
-        self.unproven.extract_if(.., |mail| mail.id == id).count() > 0
+    /// The agent has used `id`. Returns it if that is the proof which it waited for.
+    pub(super) fn used(&mut self, id: HandoffId) -> Vec<HandoffId> {
+        self.prove(|mail| mail.id == id)
     }
 
-    /// Whether mail that waits now may wake the agent. Each arrival does so at most once.
+    fn prove(&mut self, is_proven: impl FnMut(&mut Unproven) -> bool) -> Vec<HandoffId> {
+        let proven: Vec<_> = self.unproven.extract_if(.., is_proven).map(|mail| mail.id).collect();
+        // The model works, so older mail that comes back, as from a killed keeper, may wake it.
+        self.woken_at.take_if(|_| !proven.is_empty());
+        proven
+    }
+
+    /// Whether mail that waits now may wake the agent. An arrival does so only once, unless the
+    /// model has taken mail since.
     pub(super) fn may_wake(&self, arrivals: u64) -> bool {
         self.is_wakeable() && !self.is_wake_pending && self.woken_at != Some(arrivals)
     }
 
     pub(super) fn woke(&mut self, arrivals: u64) {
         (self.wakes, self.is_wake_pending, self.woken_at) = (self.wakes + 1, true, Some(arrivals));
+    }
+
+    pub(super) fn wake_failed(&mut self) {
+        (self.is_wake_pending, self.woken_at) = (false, None);
     }
 
     /// The session has another mailbox now, which counts its own arrivals.
@@ -158,7 +183,16 @@ impl Rules {
         self.state == State::Idle && self.has_wakes_left() && !self.is_one_shot()
     }
 
-    pub(super) fn has_wakes_left(&self) -> bool {
+    /// False where waking is turned off, which its user needs no telling of.
+    pub(super) fn has_used_up_its_wakes(&self) -> bool {
+        self.max_wakes > 0 && !self.has_wakes_left()
+    }
+
+    pub(super) fn is_in_turn(&self) -> bool {
+        matches!(self.state, State::Busy(_))
+    }
+
+    fn has_wakes_left(&self) -> bool {
         self.wakes < self.max_wakes
     }
 

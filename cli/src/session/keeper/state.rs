@@ -1,352 +1,355 @@
-//! One session as its keeper knows it: the rules, applied to its hooks' events and its hub's news.
+//! The keeper's state machine: it takes an input and the time, and returns what is to be done.
+//!
+//! `C` is a connection that waits for an answer. It is only held, and handed back in an [`Effect`].
+
+mod events;
 
 use std::{
-    io,
+    collections::VecDeque,
     path::PathBuf,
-    process::Stdio,
-    sync::Arc,
-    time::{Duration, Instant, SystemTime},
+    time::{Duration, Instant},
 };
 
-use tokio::sync::{mpsc, oneshot};
-use xfer_proto::{HandoffId, v1::Heartbeat};
+use xfer_proto::{HandoffId, Name};
 
+use self::events::{Progress, Queued};
 use super::{
-    identity::Identity,
-    mail_handle::{LOCAL_PATIENCE, MailHandle},
-    mail_worker::{Job, MailWorker, Report},
-    place::Place,
+    mailbox::{Job, Mailbox, Report},
+    naming::NameRequest,
     rules::Rules,
-    seed::{SessionInfo, Settings},
-    words::{self, News},
+    words::Notes,
 };
 use crate::{
-    hub,
-    runtimes::{Event, Kind, Runtime, Waking},
-    session::{
-        self, Connection,
-        protocol::{Answer, Profile, Request},
-    },
+    runtimes::{Event, Waking},
+    session::protocol::Answer,
 };
 
+/// How often leases are extended, and whatever failed is tried again.
+const UPKEEP: Duration = Duration::from_secs(10);
+/// How long a command or a tool waits for the session to get its name.
+const NAMING_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long the last acks may take.
-const LEAVING: Duration = Duration::from_secs(5);
+const LEAVING_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub(super) struct Keeper {
-    seed: SessionInfo,
-    runtime: &'static dyn Runtime,
-    started: SystemTime,
-    instance_id: String,
-    identity: Identity,
-    rules: Rules,
-    place: Place,
-    mail: MailHandle,
-    news: News,
-    needs_reminder: bool,
-    pub(super) reports: mpsc::UnboundedReceiver<Report>,
-    pub(super) waiter: Option<Connection>,
-    pub(super) has_ended: bool,
+pub(super) struct Config {
+    pub(super) names: NameRequest,
+    /// It runs inside a handler, whose name is its listener's.
+    pub(super) is_in_handler: bool,
+    pub(super) waking: Waking,
+    pub(super) is_hub_local: bool,
+    pub(super) ends_when_idle: bool,
 }
 
-impl Keeper {
-    pub(super) fn new(context: Settings, seed: SessionInfo) -> anyhow::Result<Self> {
-        let (context, instance_id) = (Arc::new(context), svc_base::home::random_secret()?);
-        let mut news = News::default();
-        let given = context.given_name.filter(|_| !seed.is_name_for_another);
-        if let Some(inherited) = context.given_name.filter(|_| seed.is_name_for_another) {
-            news.for_person.push(words::inherited_name(inherited));
-        }
-        let here = session::workdir(&context.home, &seed.dir)?;
-        let (jobs, queue) = mpsc::unbounded_channel();
-        let (outbox, reports) = mpsc::unbounded_channel();
-        let (instance, dir) = (instance_id.clone(), seed.dir.clone());
-        tokio::spawn(MailWorker::new(context.clone(), instance, dir, outbox).run(queue));
-        let mut keeper = Self {
-            started: SystemTime::now(),
-            instance_id,
-            mail: MailHandle::new(
-                jobs,
-                hub::client(&context.home).is_ok_and(|client| client.config().is_local_hub()),
-            ),
-            runtime: context.runtime,
-            identity: Identity::new(context.clone(), given, &here, seed.session_id.clone())?,
-            rules: Rules::new(seed.is_one_shot, context.max_wakes),
-            place: Place::new(seed.dir.clone()),
-            seed,
-            news,
+pub(super) enum Input<C> {
+    /// `hook` is none for the end of a turn that no hook reported. The runtime's own record says
+    /// that the model never had `unseen`.
+    Event {
+        hook: Option<C>,
+        event: Event,
+        unseen: Vec<HandoffId>,
+    },
+    /// Whether the hook printed the answer that it was last given.
+    Printed(bool),
+    /// A tool's result carries these.
+    ToolShowed(Vec<HandoffId>),
+    Used(HandoffId),
+    Waiter(C),
+    WaiterLeft,
+    WakeFailed(String),
+    Identify(C),
+    Rename(C, Name),
+    /// The session goes on with a conversation that had this name.
+    Resumed(Name),
+    Moved(PathBuf),
+    Hub(Report),
+    /// The time of [`Keeper::next_deadline`] has come.
+    Tick,
+    Quit,
+}
+
+pub(super) enum Effect<C> {
+    /// If it has text for the model, [`Input::Printed`] must follow.
+    Answer(C, Answer),
+    /// True wakes the agent, and false only sends the waiter away.
+    EndWait(C, bool),
+    QueueWakeUp,
+    Identify(C, Identity),
+    Renamed(C, Result<(), String>),
+    Order(Job),
+    /// The name to remember for a resume.
+    Named(Name),
+    /// An envelope told the agent to edit this directory.
+    SentTo(PathBuf),
+    Log(String),
+}
+
+pub(super) struct Identity {
+    pub(super) name: Name,
+    pub(super) has_no_name: bool,
+    pub(super) takes_mail: bool,
+    pub(super) is_subagent: bool,
+}
+
+pub(super) struct Keeper<C> {
+    config: Config,
+    pub(super) rules: Rules,
+    mailbox: Mailbox,
+    pub(super) notes: Notes,
+    effects: Vec<Effect<C>>,
+    /// Events are handled one at a time, in order.
+    queue: VecDeque<Queued<C>>,
+    progress: Option<Progress<C>>,
+    pub(super) waiter: Option<C>,
+    identifying: Vec<(C, Instant)>,
+    renaming: VecDeque<C>,
+    resumed_name: Option<Name>,
+    /// A one-shot found its name taken.
+    is_name_taken: bool,
+    needs_reminder: bool,
+    next_upkeep: Instant,
+    /// Set while a wake-up that failed waits to be tried again.
+    wake_retry: Option<Instant>,
+    /// Set once it is leaving.
+    ends_at: Option<Instant>,
+}
+
+impl<C> Keeper<C> {
+    /// Its first [`Input::Tick`] is due at once.
+    pub(super) fn new(config: Config, rules: Rules, now: Instant) -> Self {
+        let (mailbox, notes, effects, queue, progress, waiter) = Default::default();
+        let (identifying, renaming, resumed_name, wake_retry, ends_at) = Default::default();
+        Self {
+            config,
+            rules,
+            mailbox,
+            notes,
+            effects,
+            queue,
+            progress,
+            waiter,
+            identifying,
+            renaming,
+            resumed_name,
+            is_name_taken: false,
             needs_reminder: false,
-            reports,
-            waiter: None,
-            has_ended: false,
-        };
-        keeper.claim();
-        Ok(keeper)
+            next_upkeep: now,
+            wake_retry,
+            ends_at,
+        }
     }
 
+    pub(super) fn step(&mut self, input: Input<C>, now: Instant) -> Vec<Effect<C>> {
+        match input {
+            Input::Event { hook, event, unseen } => {
+                self.queue.push_back(Queued::Event { hook, event, unseen });
+            }
+            Input::Printed(is_printed) => self.printed(is_printed, now),
+            Input::ToolShowed(ids) => self.queue.push_back(Queued::ToolShowed(ids)),
+            Input::Used(id) => self.queue.push_back(Queued::Used(id)),
+            Input::Waiter(waiter) if self.rules.is_one_shot() => {
+                self.effects.push(Effect::EndWait(waiter, false));
+            }
+            // The new one has more of its time limit left.
+            Input::Waiter(waiter) => {
+                self.effects
+                    .extend(self.waiter.replace(waiter).map(|old| Effect::EndWait(old, false)));
+            }
+            Input::WaiterLeft => self.waiter = None,
+            Input::WakeFailed(cause) => {
+                self.rules.wake_failed();
+                self.wake_retry = Some(now + UPKEEP);
+                self.trouble(format!("xfer cannot wake this session: {cause}"));
+            }
+            Input::Identify(asker) => {
+                self.claim();
+                self.identifying.push((asker, now + NAMING_TIMEOUT));
+            }
+            Input::Rename(asker, name) => {
+                self.claim();
+                self.renaming.push_back(asker);
+                self.mailbox.order(Job::Rename(name));
+            }
+            Input::Resumed(name) => self.resumed_name = Some(name),
+            Input::Moved(dir) => self.mailbox.order(Job::Move(dir)),
+            Input::Hub(report) => self.note(report),
+            Input::Tick => {}
+            Input::Quit => self.leave(now + LEAVING_TIMEOUT),
+        }
+        if self.ends_at.is_none() {
+            self.take_resumed_name();
+            self.upkeep(now);
+        }
+        self.handle_events(now);
+        self.identify(now);
+        self.wake_if_due(now);
+        self.effects.extend(self.mailbox.orders.drain(..).map(Effect::Order));
+        std::mem::take(&mut self.effects)
+    }
+
+    pub(super) fn next_deadline(&self) -> Option<Instant> {
+        let lacks_name = self.wants_a_name() && self.mailbox.name.is_none();
+        let needs_upkeep = self.can_do_upkeep() && (lacks_name || !self.leased().is_empty());
+        let identifying = self.identifying.iter().map(|(_, until)| *until);
+        let event = self.progress.as_ref().and_then(Progress::deadline);
+        let others =
+            [event, needs_upkeep.then_some(self.next_upkeep), self.wake_retry, self.ends_at];
+        identifying.chain(others.into_iter().flatten()).min()
+    }
+
+    pub(super) fn has_ended(&self, now: Instant) -> bool {
+        self.ends_at.is_some_and(|at| self.mailbox.unfinished_jobs == 0 || at <= now)
+    }
+
+    /// A one-shot without a name of its own leaves the hub alone.
     fn wants_a_name(&self) -> bool {
-        self.identity.wants_a_name(self.rules.is_one_shot())
+        let Config { names, is_in_handler, .. } = &self.config;
+        !is_in_handler && (!self.rules.is_one_shot() || (names.is_given && !self.is_name_taken))
     }
 
     fn claim(&mut self) {
-        if self.wants_a_name() {
-            let wish = self.identity.wish(self.rules.is_one_shot(), self.seed.continues.as_deref());
-            self.mail.order(Job::Claim(wish));
+        if self.wants_a_name() && self.ends_at.is_none() {
+            self.mailbox.claim(NameRequest {
+                takes_another: !self.rules.is_one_shot(),
+                ..self.config.names
+            });
         }
     }
 
-    fn remember(&mut self) {
-        if let Err(error) = self.identity.remember(&self.place.own_dir) {
-            self.news.trouble(format!("xfer cannot save this session's name: {error}"));
-        }
-    }
-
-    pub(super) fn note(&mut self, report: Report) {
-        match report {
-            Report::Named { name, expected } => {
-                (self.identity.name, self.identity.is_held) = (name, true);
-                (self.mail.is_reachable, self.mail.counts, self.mail.ready) =
-                    (true, None, Vec::new());
-                self.rules.renamed();
-                self.remember();
-                self.news.named(name, expected);
-            }
-            Report::Reachable(is_reachable) => self.mail.is_reachable = is_reachable,
-            Report::Counts(counts) => self.mail.counts = Some(counts),
-            Report::Fetched(mut mail) => {
-                // A lease that ran out in an outage brings what is still on its way to the model.
-                mail.retain(|mail| !self.rules.awaits_proof(mail.id));
-                self.mail.fetched(mail);
-            }
-            Report::Lost(id) => self.mail.ready.retain(|mail| mail.id != id),
-            Report::Reminder(text) => self.news.for_model.push(text),
-            Report::Trouble(text) => self.news.trouble(text),
-        }
-    }
-
-    /// Waits a while for the jobs so far, and takes in their results.
-    async fn flush(&mut self, patience: Duration) {
-        self.mail.flush(patience).await;
-        while let Ok(report) = self.reports.try_recv() {
-            self.note(report);
-        }
-    }
-
-    pub(super) async fn serve(&mut self, mut caller: Connection) -> io::Result<()> {
-        match tokio::time::timeout(LOCAL_PATIENCE, caller.receive()).await?? {
-            Request::Event { event, session_id, cwd } => {
-                self.locate(&event, session_id, cwd);
-                self.on(&event, caller).await?;
-            }
-            Request::Wait if self.rules.is_one_shot() => caller.send(&false).await?,
-            Request::Wait => {
-                // The new one has more of its time limit left.
-                if let Some(mut old) = self.waiter.replace(caller) {
-                    old.send(&false).await?;
-                }
-            }
-            Request::Profile => caller.send(&self.profile().await).await?,
-            Request::Shown { ids, edit_dir } => {
-                let ids: Vec<_> = ids.iter().filter_map(|id| id.parse().ok()).collect();
-                self.place.sent_to(&edit_dir.unwrap_or_default());
-                self.mail.ready.retain(|mail| !ids.contains(&mail.id));
-                self.rules.shown_by_tool(&ids);
-                self.mail.order(Job::Keep(ids));
-            }
-            Request::Used(id) => {
-                if let Some(id) = id.parse().ok().filter(|&id| self.rules.used(id)) {
-                    self.mail.ack(vec![id]);
-                }
-            }
-            Request::Rename(name) => {
-                let (done, renamed) = oneshot::channel();
-                self.mail.order(Job::Rename(name.parse().map_err(io::Error::other)?, done));
-                tokio::spawn(async move {
-                    let renamed = renamed.await.map_err(io::Error::other)?;
-                    caller.send(&renamed.map_err(|error| format!("{error:#}"))).await
-                });
-            }
-        }
-        Ok(())
-    }
-
-    async fn profile(&mut self) -> Profile {
-        if !self.identity.is_held {
-            self.flush(LOCAL_PATIENCE).await;
-        }
-        let is_left_out =
-            !self.wants_a_name() || (self.rules.is_one_shot() && !self.identity.is_held);
-        Profile {
-            name: self.identity.name.to_string(),
-            has_no_name: !is_left_out && !self.identity.is_held,
-            given_name: self.identity.inherited(),
-            instance_id: self.instance_id.clone(),
-            dir: self.place.dir.clone(),
-            own_dir: self.place.own_dir.clone(),
-            takes_mail: !is_left_out,
-            is_subagent: self.rules.is_in_subagent(),
-            started: self.started,
-        }
-    }
-
-    /// Follows the session to another directory, or to another conversation.
-    fn locate(&mut self, event: &Event, session_id: Option<String>, cwd: Option<PathBuf>) {
-        match cwd {
-            // The call may be that of a subagent, in a worktree of its own.
-            Some(cwd) if event.kind == Kind::BeforeTool => self.place.dir = cwd,
-            Some(cwd) if self.place.enter(&cwd) => {
-                self.mail.order(Job::Move(self.place.own_dir.clone()))
-            }
-            _ => {}
-        }
-        if event.kind == Kind::Start && session_id != self.identity.session_id {
-            let former = self.identity.former(session_id.as_deref());
-            self.identity.session_id = session_id;
-            match former {
-                Some(former) if former != self.identity.name => self.claim(),
-                _ => self.remember(),
-            }
-        }
-    }
-
-    async fn on(&mut self, event: &Event, mut caller: Connection) -> io::Result<()> {
-        let shows_mail = self.apply(event);
-        if !self.wants_a_name() {
-            self.end_if_over(event.kind).await;
-            return caller.send(&Answer::default()).await;
-        }
-        if shows_mail {
-            self.look_for_mail().await;
-        } else if event.kind == Kind::Start {
-            self.flush(self.mail.patience()).await;
-        }
-        if event.kind == Kind::Stop && !self.rules.has_wakes_left() {
-            self.news.for_person.push(words::OUT_OF_WAKES.to_owned());
-        }
-
-        // Words alone are no reason to keep an agent from stopping.
-        let tells_model = shows_mail && (event.kind != Kind::Stop || !self.mail.ready.is_empty());
-        let tells_person = shows_mail || matches!(event.kind, Kind::Start | Kind::Stop);
-        if !tells_model {
-            self.end_if_over(event.kind).await;
-        }
-        let mail = if tells_model { &self.mail.ready[..] } else { &[] };
-        let answer = Answer {
-            for_model: self.news.text_for_model(mail).filter(|_| tells_model),
-            for_person: tells_person.then(|| self.news.take_lines(mail)).flatten(),
-        };
-        caller.send(&answer).await?;
-        if answer.for_model.is_some() {
-            tokio::time::timeout(LOCAL_PATIENCE, caller.receive::<()>()).await??;
-            self.note_shown(event.kind);
-        }
-        Ok(())
-    }
-
-    /// Returns whether the event can show mail.
-    fn apply(&mut self, event: &Event) -> bool {
-        let was_one_shot = self.rules.is_one_shot();
-        let step = self.rules.on(event, Instant::now());
-        self.mail.ack(step.ack);
-        self.mail.release(step.release);
-        let has_become_session = was_one_shot && !self.rules.is_one_shot();
-        if has_become_session {
+    /// It waits for any other change of name, whose late report would undo this one.
+    fn take_resumed_name(&mut self) {
+        let is_free = !self.mailbox.is_claiming && self.renaming.is_empty();
+        if let Some(name) = self.resumed_name.take_if(|_| is_free)
+            && self.mailbox.name != Some(name)
+        {
+            self.config.names.former = Some(name);
+            self.mailbox.leave();
             self.claim();
         }
-        self.needs_reminder |=
-            has_become_session || matches!(event.kind, Kind::Start | Kind::Compacted);
-        step.shows_mail
     }
 
-    async fn look_for_mail(&mut self) {
-        let fetches = self.mail.is_worth_asking();
-        if !self.mail.is_reachable || !(fetches || self.needs_reminder) {
-            return;
+    fn leave(&mut self, by: Instant) {
+        if self.ends_at.is_none() {
+            self.ends_at = Some(by);
+            self.effects.extend(self.waiter.take().map(|waiter| Effect::EndWait(waiter, false)));
+            self.mailbox.leave();
         }
-        if fetches {
-            self.mail.fetch();
+    }
+
+    fn note(&mut self, report: Report) {
+        match report {
+            Report::Claimed { name, is_taken } => {
+                (self.mailbox.is_claiming, self.is_name_taken) = (false, is_taken);
+                if let Some(name) = name {
+                    self.notes.named(name, self.config.names.hoped_for());
+                    self.named(name);
+                }
+            }
+            Report::Renamed(renamed) => {
+                let renamed = renamed.map(|name| self.named(name));
+                self.effects
+                    .extend(self.renaming.pop_front().map(|asker| Effect::Renamed(asker, renamed)));
+            }
+            Report::NameLost => {
+                self.mailbox.set_name(None);
+                self.claim();
+            }
+            Report::Connected(is_connected) => {
+                self.mailbox.is_cut_off = !is_connected;
+                if is_connected {
+                    self.mailbox.retry_acks();
+                }
+            }
+            Report::Counts(counts) => self.mailbox.counts = Some(counts),
+            Report::Fetched(mail) => self.mailbox.fetched(mail, &self.leased()),
+            Report::Acked(ids) => self.mailbox.owed_acks.retain(|id| !ids.contains(id)),
+            Report::LeaseLost(id) => self.mailbox.ready.retain(|mail| mail.id != id),
+            Report::Reminder(text) => self.notes.for_model.push(text),
+            Report::Trouble(text) => self.trouble(text),
+            Report::Done => self.mailbox.unfinished_jobs -= 1,
         }
-        if std::mem::take(&mut self.needs_reminder) {
-            self.mail.order(Job::Remind);
+    }
+
+    fn named(&mut self, name: Name) {
+        if self.mailbox.name != Some(name) && self.ends_at.is_none() {
+            self.config.names.former = Some(name);
+            self.mailbox.set_name(Some(name));
+            self.rules.renamed();
+            self.effects.push(Effect::Named(name));
         }
-        self.flush(self.mail.patience()).await;
     }
 
-    fn note_shown(&mut self, kind: Kind) {
-        self.news.for_model.clear();
-        let mail = std::mem::take(&mut self.mail.ready);
-        mail.iter().for_each(|mail| self.place.sent_to(mail.envelope.edit_dir.as_ref()));
-        let ids: Vec<HandoffId> = mail.iter().map(|mail| mail.id).collect();
-        self.rules.shown(&ids, kind, Instant::now());
+    fn trouble(&mut self, text: String) {
+        if self.notes.trouble(&text) {
+            self.effects.push(Effect::Log(text));
+        }
     }
 
-    pub(super) fn is_in_turn(&self) -> bool {
-        self.rules.quiet(Instant::now()).is_some()
+    /// All the mail that this keeper has taken and the hub still waits to hear of.
+    fn leased(&self) -> Vec<HandoffId> {
+        let printing = self.progress.iter().flat_map(Progress::mail);
+        let held = self.mailbox.ready.iter().chain(printing).map(|mail| mail.id);
+        held.chain(self.rules.unproven()).chain(self.mailbox.owed_acks.iter().copied()).collect()
     }
 
-    /// Ends a turn that is over, if it has been quiet for `at_least` so long.
-    pub(super) async fn check_turn(&mut self, at_least: Duration) {
-        let (runtime, process) = (self.runtime, self.seed.process);
-        let quiet = self.rules.quiet(Instant::now()).filter(|&quiet| quiet >= at_least);
-        if quiet.is_some_and(|quiet| runtime.has_gone_idle(process, quiet)) {
-            self.apply(&Kind::Halt.into());
-            self.end_if_over(Kind::Halt).await;
+    /// Jobs must not pile up behind a hub that is slow.
+    fn can_do_upkeep(&self) -> bool {
+        self.mailbox.unfinished_jobs == 0 && self.ends_at.is_none()
+    }
+
+    fn upkeep(&mut self, now: Instant) {
+        if now >= self.next_upkeep && self.can_do_upkeep() {
+            self.next_upkeep = now + UPKEEP;
+            self.claim();
+            self.mailbox.retry_acks();
+            if let leased @ [_, ..] = &self.leased()[..] {
+                self.mailbox.order(Job::Extend(leased.to_vec()));
+            }
+        }
+    }
+
+    /// Vouches for a name only while the hub is known to keep it for this session.
+    fn identify(&mut self, now: Instant) {
+        let is_changing = self.resumed_name.is_some() || !self.renaming.is_empty();
+        let is_unsure = is_changing || self.mailbox.is_cut_off;
+        let (name, takes_mail) = (self.config.names.hoped_for(), self.wants_a_name());
+        let has_no_name = takes_mail && (is_unsure || self.mailbox.name.is_none());
+        let may_get_one = has_no_name && (is_unsure || self.mailbox.is_claiming);
+        let is_subagent = self.rules.is_in_subagent();
+        for (asker, _) in
+            self.identifying.extract_if(.., |(_, until)| !may_get_one || *until <= now)
+        {
+            let identity = Identity { name, has_no_name, takes_mail, is_subagent };
+            self.effects.push(Effect::Identify(asker, identity));
         }
     }
 
     /// Also tells the hub what the session is doing.
-    pub(super) async fn wake_if_due(&mut self) {
-        let waking = self.runtime.waking();
-        let has_means = match waking {
-            Waking::Waiter => self.waiter.is_some(),
-            // Such a runtime starts a session only as it takes a prompt, which needs no help.
-            Waking::Queue(_) => self.rules.has_had_turn(),
-            Waking::Never => false,
+    fn wake_if_due(&mut self, now: Instant) {
+        self.wake_retry.take_if(|at| *at <= now);
+        if self.ends_at.is_some() || self.progress.is_some() {
+            return;
+        }
+        let has_means = self.wake_retry.is_none()
+            && match self.config.waking {
+                Waking::Waiter => self.waiter.is_some(),
+                // Such a runtime starts a session only as it takes a prompt, which needs no help.
+                Waking::Queue(_) => self.rules.has_had_turn(),
+                Waking::Never => false,
+            };
+        self.mailbox.declare(self.rules.activity(has_means));
+        let Some(arrivals) = self.mailbox.counts.as_ref().map(|counts| counts.arrivals) else {
+            return;
         };
-        self.mail.declare(self.rules.activity(has_means));
-        let Some(Heartbeat { available, arrivals, .. }) = self.mail.counts else { return };
-        if self.has_ended || !has_means || !self.rules.may_wake(arrivals) {
+        if !has_means || !self.rules.may_wake(arrivals) {
             return;
         }
         // The mail is fetched first, so that the turn finds it however slow the hub is.
-        if self.mail.ready.is_empty() {
-            if available > 0 {
-                self.mail.fetch();
-            }
-            return;
+        if !self.mailbox.ready.is_empty() {
+            self.rules.woke(arrivals);
+            let waiter = self.waiter.take();
+            self.effects.push(waiter.map_or(Effect::QueueWakeUp, |it| Effect::EndWait(it, true)));
+        } else if self.mailbox.expects_mail() {
+            self.mailbox.fetch();
         }
-        self.rules.woke(arrivals);
-        match (waking, self.waiter.take()) {
-            (Waking::Queue(command), _) => self.queue_wake_up(command),
-            (_, Some(mut waiter)) => drop(waiter.send(&true).await),
-            (_, None) => {}
-        }
-    }
-
-    fn queue_wake_up(&mut self, command: fn(&str) -> std::process::Command) {
-        let command = command(self.identity.session_id.as_deref().unwrap_or_default());
-        // Tokio reaps it. It is not awaited, because the turn that it starts calls the keeper.
-        if let Err(error) = tokio::process::Command::from(command).stdin(Stdio::null()).spawn() {
-            self.news.trouble(format!("xfer cannot wake this session: {error}"));
-        }
-    }
-
-    async fn end_if_over(&mut self, kind: Kind) {
-        let is_idle = matches!(kind, Kind::Stop | Kind::Halt | Kind::Pause);
-        if kind == Kind::End || (self.seed.ends_when_idle && is_idle) {
-            self.leave(self.mail.patience()).await;
-        }
-    }
-
-    pub(super) async fn end(&mut self) {
-        self.leave(LEAVING).await;
-    }
-
-    async fn leave(&mut self, patience: Duration) {
-        self.has_ended = true;
-        if let Some(mut waiter) = self.waiter.take() {
-            drop(waiter.send(&false).await);
-        }
-        self.mail.order(Job::Leave);
-        self.flush(patience).await;
     }
 }

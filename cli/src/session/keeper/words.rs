@@ -11,24 +11,34 @@ const LISTED_TASKS: usize = 8;
 const SUMMARY_CHARS: usize = 80;
 
 const SEPARATOR: &str = "\n\n---\n\n";
-pub(super) const OUT_OF_WAKES: &str =
+const OUT_OF_WAKES: &str =
     "xfer: this agent has reached its limit of wake-ups, so mail now waits for your next prompt.";
 
 /// What waits for an event that can show it.
 #[derive(Default)]
-pub(super) struct News {
+pub(super) struct Notes {
     pub(super) for_model: Vec<String>,
     pub(super) for_person: Vec<String>,
     last_trouble: String,
+    has_told_of_limit: bool,
 }
 
-impl News {
-    /// The same trouble is told only once.
-    pub(super) fn trouble(&mut self, text: String) {
-        if text != self.last_trouble {
+impl Notes {
+    /// The same trouble is told only once. Returns whether it is new.
+    pub(super) fn trouble(&mut self, text: &str) -> bool {
+        let is_new = text != self.last_trouble;
+        if is_new {
             self.for_person.retain(|line| *line != self.last_trouble);
-            self.for_person.push(text.clone());
-            self.last_trouble = text;
+            self.for_person.push(text.to_owned());
+            self.last_trouble = text.to_owned();
+        }
+        is_new
+    }
+
+    /// Tells of the limit once each time that it is reached.
+    pub(super) fn limit_of_wakes(&mut self, is_reached: bool) {
+        if !std::mem::replace(&mut self.has_told_of_limit, is_reached) && is_reached {
+            self.for_person.push(OUT_OF_WAKES.to_owned());
         }
     }
 

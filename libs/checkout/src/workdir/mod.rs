@@ -9,10 +9,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use xfer_proto::{
-    Name,
-    v1::{Agent, Workspace},
-};
+use xfer_proto::v1::{Agent, Workspace};
 
 pub use self::search::Search;
 use crate::Machine;
@@ -66,13 +63,12 @@ impl Workdir {
         workspace
     }
 
-    /// The agent `name`, working here.
-    pub async fn agent(&self, name: Name, search: &Search) -> Agent {
+    /// An agent that works here, without its name.
+    pub async fn agent(&self, search: &Search) -> Agent {
         Agent {
-            name: name.to_string(),
-            description: String::new(),
             workspace: Some(self.workspace_with_head().await),
             checkouts: search.checkouts(&self.path).await,
+            ..Agent::default()
         }
     }
 }

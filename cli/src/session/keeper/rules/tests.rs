@@ -19,7 +19,7 @@ impl Session {
 
     fn on(&mut self, kind: Kind, turn: Option<&str>, is_proof: bool) -> Step {
         self.now += Duration::from_secs(1);
-        self.rules.on(&Event { kind, turn: turn.map(Into::into), is_proof }, self.now)
+        self.rules.on(&Event { turn: turn.map(Into::into), is_proof, ..kind.into() }, &[], self.now)
     }
 
     /// As Claude Code reports it.
@@ -82,7 +82,7 @@ fn a_live_turn_keeps_its_mail_however_long_it_lasts() {
 fn the_end_of_a_tool_does_not_prove_its_own_result() {
     let mut session = Session::new(50);
     session.numbered(Kind::Prompt, "1");
-    session.rules.shown_by_tool(&[id("a")]);
+    session.rules.shown_by_tool(vec![id("a")]);
     assert_eq!(session.numbered(Kind::AfterTools, "1").ack, NOTHING);
     assert_eq!(session.numbered(Kind::AfterTools, "1").ack, [id("a")]);
 }
@@ -92,8 +92,8 @@ fn using_a_handoff_proves_only_one_that_was_shown() {
     let mut session = Session::new(50);
     session.numbered(Kind::Prompt, "1");
     session.show("a", Kind::Prompt);
-    assert!(!session.rules.used(id("b")));
-    assert!(session.rules.used(id("a")));
+    assert_eq!(session.rules.used(id("b")), NOTHING);
+    assert_eq!(session.rules.used(id("a")), [id("a")]);
     assert_eq!(session.numbered(Kind::Halt, "1").release, NOTHING);
 }
 
