@@ -49,6 +49,9 @@ pub const LEASES: usize = 10_000;
 pub const HELD_HANDOFFS: u32 = 100;
 pub const HELD_BYTES: usize = 128 * MIB;
 
+/// The threads that one person may have accepted, and likewise the people, counted for each machine.
+pub const ACCEPTED: usize = 1000;
+
 pub const PAGE_BYTES: usize = MIB;
 pub const DEFAULT_PAGE_SIZE: u32 = 100;
 pub const PAGE_SIZE: u32 = 1000;

@@ -1,8 +1,12 @@
-//! What each release stored, and 0.1.0's own programs, beside today's.
+//! What each release stored, and 0.2.0's own programs, beside today's.
 
-use std::{env, fs, path::Path, process::Command};
+use std::{
+    env, fs,
+    path::Path,
+    process::{Command, Stdio},
+};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use xfer_proto::v1::*;
 use xfer_tests::{
     Api, Postgres, Run, Service, Stack, Store, api::*, assert_has, owner_token, program, scratch,
@@ -114,17 +118,17 @@ async fn a_store_can_be_backed_up_before_it_is_migrated() {
     .await;
 }
 
-/// One of 0.1.0's programs. It finds the others of its release first.
+/// One of 0.2.0's programs. It finds the others of its release first.
 fn released(name: &str, home: &Path) -> Command {
     let dir =
-        env::var("XFER_RELEASED_BIN_DIR").expect("XFER_RELEASED_BIN_DIR holds 0.1.0's programs");
+        env::var("XFER_RELEASED_BIN_DIR").expect("XFER_RELEASED_BIN_DIR holds 0.2.0's programs");
     let mut command = program(&format!("{dir}/{name}"), home);
     command.env("PATH", format!("{dir}:{}", env::var("PATH").unwrap()));
     command
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs PostgreSQL, and 0.1.0's programs in XFER_RELEASED_BIN_DIR; .ci/run has both"]
+#[ignore = "needs PostgreSQL, and 0.2.0's programs in XFER_RELEASED_BIN_DIR; .ci/run has both"]
 async fn a_rolling_upgrade_on_postgres_loses_nothing_and_the_old_replica_stops_writing() {
     let (home, url) = (scratch(), Postgres::shared_database().await);
     let start = |mut command: Command, socket| {
@@ -178,8 +182,73 @@ async fn a_rolling_upgrade_on_postgres_loses_nothing_and_the_old_replica_stops_w
     );
 }
 
+/// Has 0.2.0 store mail for `mine` from three tokens, one of which is then revoked.
+async fn shared_store_of_the_last_release(home: &Path, url: &str) {
+    let mut receiver = released("receiver-svc", home);
+    receiver.args(["--store", url]);
+    let old = Service::start(receiver, "unix:old.sock");
+    let api_with = |token: &str| Api::new(&old.address, &old.address, token.trim());
+    let [bob, gone] = ["bob", "gone"].map(|who| {
+        api_with(&released("xfer", home).args(["token", "add", who, "--names", who]).run().ok())
+    });
+    let owner = api_with(&owner_token(home));
+    owner.register("mine").await;
+    for (api, id, sender, recipient, reply_to) in [
+        (&bob, "unasked", "bob", "mine", ""),
+        (&gone, "orphan", "gone", "mine", ""),
+        (&owner, "own", "ci", "mine", ""),
+        (&owner, "asked", "mine", "bob", ""),
+        (&bob, "answer", "bob", "mine", "asked"),
+        (&owner, "thanks", "mine", "bob", "answer"),
+        (&bob, "afterthought", "bob", "mine", "thanks"),
+        (&bob, "job", "bob", "ci", ""),
+        (&owner, "passed-on", "ci", "mine", "job"),
+    ] {
+        let (sender, reply_to) = (sender.into(), reply_to.into());
+        api.send(Handoff { sender, reply_to, ..task(id, recipient) }).await.unwrap();
+    }
+    released("xfer", home).args(["token", "revoke", "gone"]).run().ok();
+}
+
 #[tokio::test]
-#[ignore = "needs 0.1.0's programs in XFER_RELEASED_BIN_DIR; .ci/run builds them"]
+#[ignore = "needs PostgreSQL, and 0.2.0's programs in XFER_RELEASED_BIN_DIR; .ci/run has both"]
+async fn old_mail_from_other_people_is_held_even_for_a_session_of_the_last_release() {
+    for store in [Store::Sqlite, Store::Postgres] {
+        let home = scratch();
+        let url = store.create(home.path()).await;
+        shared_store_of_the_last_release(home.path(), &url).await;
+        let stack = Stack::launch(home, url, &[], None);
+        let (api, runtime) = (stack.api(), Command::new("cat").stdin(Stdio::piped()).start());
+        let hook = |event| {
+            let mut hook = released("xfer", stack.home());
+            hook.args(["hook", "--runtime", "claude"]).env("XFER_NAME", "mine");
+            hook.env("CLAUDE_PID", runtime.id().to_string());
+            let input =
+                json!({ "hook_event_name": event, "session_id": "s1", "cwd": stack.home() });
+            hook.run_with(input.to_string()).ok()
+        };
+        let shown = std::cell::RefCell::new(hook("SessionStart"));
+        until("the session has its mail", async || {
+            *shown.borrow_mut() += &hook("UserPromptSubmit");
+            ["`own`", "`answer`"].iter().all(|id| shown.borrow().contains(id))
+        })
+        .await;
+        for (id, person, thread) in [
+            ("unasked", "bob", "unasked"),
+            ("orphan", "revoked-token", "orphan"),
+            ("afterthought", "bob", "asked"),
+            ("passed-on", "bob", "job"),
+        ] {
+            let status = api.status(id).await.unwrap();
+            let Handoff { person: found, thread: in_thread, .. } = status.handoff();
+            assert_eq!((status.held, &**found, &**in_thread), (true, person, thread), "{id}");
+            assert!(!shown.borrow().contains(id), "{}", shown.borrow());
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs 0.2.0's programs in XFER_RELEASED_BIN_DIR; .ci/run builds them"]
 async fn the_released_command_works_against_these_services() {
     let stack = Stack::start().await;
     let (api, repo) = (stack.api(), stack.repo("app"));

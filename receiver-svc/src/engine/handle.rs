@@ -172,8 +172,7 @@ impl EngineHandle {
         is_given: bool,
     ) -> Result<u32, Error> {
         const MAILBOXES_AT_ONCE: usize = 64;
-        self.call(Needs::default(), move |set| Ok(set.set_consent(person, &consent, is_given)?))
-            .await?;
+        self.call(Needs::default(), move |set| set.set_consent(person, &consent, is_given)).await?;
         let mut moved = 0;
         for names in self.reader.sessions_of(person).await?.chunks(MAILBOXES_AT_ONCE) {
             let (needs, names) =

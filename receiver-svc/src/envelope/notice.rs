@@ -17,7 +17,7 @@ pub(super) fn describe(text: &mut String, handoff: &Handoff, notice: &Notice, ma
     match notice.kind() {
         NoticeKind::Withdrawn => append!(*text, " was withdrawn by {peer}. Stop working on it."),
         NoticeKind::EndedByHand => {
-            append!(*text, ", from {peer}, was ended by your user. Stop working on it.")
+            append!(*text, ", from {peer}, was ended by hand. Stop working on it.")
         }
         _ => append!(*text, ", which you sent to {peer}, failed without an answer."),
     }

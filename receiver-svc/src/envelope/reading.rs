@@ -91,7 +91,7 @@ impl<'a> Reading<'a> {
 
     /// The checkout that the reader sent this thread from, where that is on its machine.
     pub(super) fn sent_from(self) -> Option<&'a Workspace> {
-        let first = self.thread.first_round.as_deref()?;
+        let first = self.thread.first_round.as_deref().filter(|first| first.is_readers)?;
         let workspace =
             first.workspace.as_ref().filter(|_| *first.sent_by == *self.audience.person);
         workspace.filter(|workspace| self.here().is_some_and(|here| here.shares_machine(workspace)))

@@ -1,6 +1,5 @@
 //! The calls that follow handoffs: look up, list, wait, cancel and report progress.
 
-use foldhash::HashSet;
 use tonic::Status;
 use xfer_proto::{
     HandoffId, Invalid, Name, limits, text,
@@ -69,20 +68,18 @@ pub(super) async fn list(
     let found = handlers.engine.reader().history(filter, size as usize + 1).await?;
     // A client from before held mail may be a session, and does not say so.
     let with_held = request.with_held || request.only_held;
-    let hidden: HashSet<HandoffId> = (found.iter().map(|(record, _)| record))
-        .filter(|record| {
-            let is_held_for_caller = record.is_held && record.screened_for == Some(caller.person());
-            !record.is_readable_by(caller.actor()) || (is_held_for_caller && !with_held)
-        })
-        .map(|record| record.id)
-        .collect();
-    let found = found.into_iter().map(|(record, status)| (record.seq, caller.marked(status)));
-    let (mut statuses, next_page_token) = pages::cut(found.collect(), size);
+    let shown = found.into_iter().map(|(record, status)| {
+        let is_held_for_caller = record.is_held && record.screened_for == Some(caller.person());
+        let is_shown = record.is_readable_by(caller.actor()) && (with_held || !is_held_for_caller);
+        // A hidden one keeps its place until the page is cut, so that the next page starts after it.
+        (record.seq, if is_shown { caller.marked(status) } else { HandoffStatus::default() })
+    });
+    let (mut statuses, next_page_token) = pages::cut(shown.collect(), size);
+    statuses.retain(|status| status.handoff.is_some());
+    // One that expired a moment ago is still stored under its old state.
     statuses.retain(|status| {
-        // One that expired a moment ago is still stored under its old state.
         (state == State::Unspecified || status.state() == state)
             && (status.held || !request.only_held)
-            && !status.handoff().id.parse().is_ok_and(|id| hidden.contains(&id))
     });
     Ok(ListHandoffsResponse { statuses, next_page_token })
 }

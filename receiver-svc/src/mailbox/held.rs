@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use xfer_proto::{HandoffId, Name, v1::RefusalReason};
+use xfer_proto::{HandoffId, Name, limits, v1::RefusalReason};
 
 use super::{
     error::{Error, StoreError},
@@ -103,10 +103,7 @@ impl WorkingSet<'_> {
         session: Option<Session>,
     ) -> Result<Screening, StoreError> {
         let is_same_reader = self.session(name) == session.as_ref();
-        let keys = match is_same_reader && session.is_none() {
-            true => Vec::new(),
-            false => self.mail_from_others(name, session.as_ref())?,
-        };
+        let keys = self.mail_from_others(name, session.as_ref())?;
         let mut screening =
             Screening { name, session, verdicts: Vec::new(), newly_held: 0, released: 0 };
         for key in keys {
@@ -189,9 +186,15 @@ impl WorkingSet<'_> {
         person: Name,
         consent: &Consent,
         is_given: bool,
-    ) -> Result<(), StoreError> {
+    ) -> Result<(), Error> {
+        if is_given && self.store.count_consents_besides(person, consent)? >= limits::ACCEPTED {
+            let what = if let Consent::Thread(_) = consent { "threads" } else { "people" };
+            let message =
+                format!("{person} has reached the limit of {} accepted {what}", limits::ACCEPTED);
+            return Err(Error::refused(RefusalReason::Full, message));
+        }
         self.consents.clear();
-        self.store.set_consent(person, consent, is_given)
+        Ok(self.store.set_consent(person, consent, is_given)?)
     }
 
     /// Returns how many handoffs were let through or held.

@@ -52,7 +52,7 @@ impl WorkingSet<'_> {
             // It would quote the task.
             NoticeKind::Withdrawn | NoticeKind::EndedByHand if task.is_held => return None,
             NoticeKind::EndedByHand => {
-                (task.recipient, task.sender, format!("Your user ended the task {id}.\n"))
+                (task.recipient, task.sender, format!("The task {id} was ended by hand.\n"))
             }
             NoticeKind::Withdrawn => {
                 (task.recipient, task.sender, format!("{} withdrew the task {id}.\n", task.sender))

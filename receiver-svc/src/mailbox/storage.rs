@@ -50,6 +50,8 @@ pub(crate) trait Transaction {
     fn open_tasks_to(&mut self, name: Name) -> Result<Vec<Record>>;
 
     fn consents(&mut self, session: &Session) -> Result<Consents>;
+    /// How many others of its kind `person` has given.
+    fn count_consents_besides(&mut self, person: Name, consent: &Consent) -> Result<usize>;
     fn set_consent(&mut self, person: Name, consent: &Consent, is_given: bool) -> Result<()>;
 
     /// Unfinished handoffs whose `ttl` has run out. Their mailboxes are not locked.

@@ -44,8 +44,11 @@ impl WorkingSet<'_> {
         if fellows.len() >= limits::POOL_MEMBERS {
             return Err(Denial::PoolFull(name).into());
         }
-        let screening = self.screen(name, session)?;
-        self.check_project(registration, Some(&screening))?;
+        // Held mail is screened again in case another replica took a consent as this session came.
+        let has_held = self.mailbox(name).is_some_and(|mailbox| !mailbox.held.is_empty());
+        let screening =
+            (has_held || !is_same_reader).then(|| self.screen(name, session)).transpose()?;
+        self.check_project(registration, screening.as_ref())?;
         self.update_entry(registration, &registration.agent)?;
 
         let mailbox = self.mailbox_mut(name).expect("registering makes the mailbox");
@@ -63,7 +66,7 @@ impl WorkingSet<'_> {
         if *role == Role::Watcher {
             mailbox.watcher = Some(instance);
         }
-        self.apply(screening);
+        screening.into_iter().for_each(|screening| self.apply(screening));
 
         let mut subscriber = Consumer::new(instance, *role, Until::StreamEnds(stream));
         subscriber.activity = registration.activity;

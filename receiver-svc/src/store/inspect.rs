@@ -6,6 +6,7 @@ use xfer_proto::{Name, v1::Agent};
 
 use super::{
     Location, Reader,
+    database::{Database, Result},
     rows::{self, ACCOUNT, MAILBOX, RECORD},
 };
 use crate::mailbox::{Account, Mailbox, Record, Transaction, Usage};
@@ -23,7 +24,19 @@ pub(crate) struct Snapshot {
     pub(crate) chunks: Vec<i64>,
 }
 
+fn mailboxes(database: &mut (dyn Database + 'static)) -> Result<Vec<Mailbox>> {
+    database.fetch(
+        &format!("SELECT {MAILBOX} FROM mailboxes ORDER BY name"),
+        &[],
+        rows::read_mailbox,
+    )
+}
+
 impl Reader {
+    pub(crate) async fn mailboxes(self: &Arc<Self>) -> Vec<Mailbox> {
+        self.read(|tables, _| mailboxes(tables.database.as_mut())).await.unwrap()
+    }
+
     pub(crate) async fn snapshot(self: &Arc<Self>) -> Snapshot {
         let reading = self.read(|tables, _| {
             let database = &mut tables.database;
@@ -32,8 +45,7 @@ impl Reader {
             let documents = keys("SELECT seq FROM documents ORDER BY seq")?;
             let uploads = keys("SELECT id FROM uploads ORDER BY id")?;
             let chunks = keys("SELECT upload FROM chunks ORDER BY upload")?;
-            let sql = format!("SELECT {MAILBOX} FROM mailboxes ORDER BY name");
-            let mailboxes = database.fetch(&sql, &[], rows::read_mailbox)?;
+            let mailboxes = mailboxes(database.as_mut())?;
             let sql = format!("SELECT {RECORD} FROM handoffs ORDER BY seq");
             let records = database.fetch(&sql, &[], rows::read_record)?;
             let usage = database.fetch(

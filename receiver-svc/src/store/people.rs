@@ -8,7 +8,7 @@ use xfer_proto::Name;
 use super::{
     database::{
         Bulk, Database, Result,
-        Value::{Int, Text},
+        Value::{self, Int, Text},
         unreadable,
     },
     rows::{self, UNFINISHED},
@@ -35,21 +35,37 @@ pub(super) fn consents(
     Ok(Consents { threads: threads.into_iter().collect(), people })
 }
 
+/// The table of a consent, its columns, their parameters and their values.
+fn row<'a>(person: &'a Name, consent: &'a Consent) -> (&'a str, &'a str, &'a str, Vec<Value<'a>>) {
+    match consent {
+        Consent::Thread(thread) => {
+            ("accepted_threads", ACCEPTED_THREAD, "?1, ?2", vec![Text(person), Text(thread)])
+        }
+        Consent::Person { sender, machine } => {
+            let row = vec![Text(person), Text(machine), Text(sender)];
+            ("accepted_people", ACCEPTED_PERSON, "?1, ?2, ?3", row)
+        }
+    }
+}
+
+pub(super) fn count_besides(
+    database: &mut (dyn Database + 'static),
+    person: Name,
+    consent: &Consent,
+) -> Result<usize> {
+    let (table, columns, params, row) = row(&person, consent);
+    let sql =
+        format!("SELECT count(*) FROM {table} WHERE person = ?1 AND ({columns}) <> ({params})");
+    database.fetch(&sql, &row, |row| row.int())?.pop().ok_or_else(unreadable)
+}
+
 pub(super) fn set_consent(
     database: &mut (dyn Database + 'static),
     person: Name,
     consent: &Consent,
     is_given: bool,
 ) -> Result<()> {
-    let (table, columns, params, row) = match consent {
-        Consent::Thread(thread) => {
-            ("accepted_threads", ACCEPTED_THREAD, "?1, ?2", vec![Text(&person), Text(thread)])
-        }
-        Consent::Person { sender, machine } => {
-            let row = vec![Text(&person), Text(machine), Text(sender)];
-            ("accepted_people", ACCEPTED_PERSON, "?1, ?2, ?3", row)
-        }
-    };
+    let (table, columns, params, row) = row(&person, consent);
     let sql = match is_given {
         true => format!("INSERT INTO {table} ({columns}) VALUES ({params}) ON CONFLICT DO NOTHING"),
         false => format!("DELETE FROM {table} WHERE ({columns}) = ({params})"),

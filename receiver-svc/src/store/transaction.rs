@@ -172,6 +172,10 @@ impl Transaction for Tables {
         people::consents(self.database.as_mut(), session)
     }
 
+    fn count_consents_besides(&mut self, person: Name, consent: &Consent) -> Result<usize> {
+        people::count_besides(self.database.as_mut(), person, consent)
+    }
+
     fn set_consent(&mut self, person: Name, consent: &Consent, is_given: bool) -> Result<()> {
         people::set_consent(self.database.as_mut(), person, consent, is_given)
     }

@@ -21,7 +21,7 @@ use crate::{
     clock::Clock,
     engine::{Engine, EngineHandle, Event, SendOrder, Subscription},
     mailbox::{
-        Account, Actor, Claim, Ending, Error, Incoming, InstanceId, Limits, Needs, Poll,
+        Account, Actor, Claim, Ending, Error, Incoming, InstanceId, Limits, Mailbox, Needs, Poll,
         Registration, Role,
     },
     moment::Moment,
@@ -258,13 +258,19 @@ impl Hub {
 
     /// Lets the engine catch up with the clock, with closed streams and with other replicas.
     pub(super) async fn settle(&self) -> Snapshot {
-        let mut before = self.reader.snapshot().await;
+        self.catch_up().await;
+        self.reader.snapshot().await
+    }
+
+    /// As [`Self::settle`], without the cost of reading every handoff.
+    pub(super) async fn catch_up(&self) -> Vec<Mailbox> {
+        let mut before = self.reader.mailboxes().await;
         loop {
-            let names = before.mailboxes.iter().map(|mailbox| mailbox.name).collect();
+            let names = before.iter().map(|mailbox| mailbox.name).collect();
             self.call(Needs { names, ..Needs::default() }, |_| Ok(())).await.unwrap();
             // A transaction's deliveries are pushed after its calls are answered.
             self.call(Needs::default(), |_| Ok(())).await.unwrap();
-            let after = self.reader.snapshot().await;
+            let after = self.reader.mailboxes().await;
             if after == before {
                 return after;
             }

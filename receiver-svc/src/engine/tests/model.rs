@@ -218,13 +218,13 @@ impl Model {
 
     async fn settle(&self) -> Snapshot {
         loop {
-            let mut snapshots = Vec::new();
+            let mut seen = Vec::new();
             for hub in self.hubs.iter().chain(&self.hubs[..self.hubs.len() - 1]) {
-                snapshots.push(hub.settle().await);
+                seen.push(hub.catch_up().await);
             }
-            snapshots.dedup();
-            if snapshots.len() == 1 {
-                return snapshots.remove(0);
+            seen.dedup();
+            if seen.len() == 1 {
+                return self.hubs[0].reader().snapshot().await;
             }
         }
     }

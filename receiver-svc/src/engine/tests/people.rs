@@ -219,3 +219,28 @@ async fn a_session_reads_another_persons_mail_only_once_something_has_let_it_in(
     assert_eq!(readable(session_of("owner")), ["accepted", "job"]);
     assert_eq!([person("owner"), session_of("ann")].map(|actor| readable(actor).len()), [4, 4]);
 }
+
+#[tokio::test]
+async fn a_person_can_accept_only_so_many() {
+    let hub = Hub::new().await;
+    let accept =
+        |machine: usize| hub.set_consent(name("owner"), ann_on(&format!("m{machine}")), true);
+    futures_util::future::try_join_all((0..xfer_proto::limits::ACCEPTED).map(accept))
+        .await
+        .unwrap();
+    accept(0).await.unwrap();
+    assert!(
+        accept(usize::MAX).await.unwrap_err().to_string().contains("limit of 1000 accepted people")
+    );
+}
+
+#[tokio::test]
+async fn an_accepted_thread_is_forgotten_with_its_first_handoff() {
+    let hub = hub_with(LIMITS).await;
+    let _watcher = hub.join(claim("bob", "w", Role::Watcher, &[])).await;
+    hub.is_held("ann", task("t1", "bob")).await;
+    hub.consent(Consent::Thread(id("t1")), true).await;
+    hub.end("t1", Ending::Done).await;
+    assert_eq!(hub.advance(31 * DAY).await.records, []);
+    assert!(hub.is_held("ann", task("t1", "bob")).await);
+}
