@@ -31,6 +31,8 @@ impl Changes {
         {
             Invalid::check_size(field, list.len(), limits::CHANGES_LISTED, "entries")?;
         }
+        Invalid::check_size("changes.held", self.held.len(), limits::HELD_SNAPSHOTS, "entries")?;
+        self.held.iter().try_for_each(|snapshot| check_hash("changes.held", snapshot))?;
         self.bases.iter().try_for_each(|base| check_hash("changes.bases", base))?;
         (self.left_out.iter())
             .try_for_each(|what| text::check_exact("changes.left_out", what, limits::PATH_BYTES))
@@ -63,6 +65,7 @@ mod tests {
             Changes { snapshot: "refs/stash".into(), ..good.clone() },
             Changes { began_from: format!("--output={}", "a".repeat(31)), ..good.clone() },
             Changes { bases: vec!["HEAD".into()], ..good.clone() },
+            Changes { held: vec!["HEAD".into()], ..good.clone() },
             Changes { attachment: "other".into(), ..good.clone() },
             Changes { left_out: vec!["a\nb".into()], ..good },
         ] {

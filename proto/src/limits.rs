@@ -19,6 +19,8 @@ pub const ATTACHMENTS: usize = 32;
 pub const ATTACHMENT_BYTES: usize = 64 * MIB;
 /// Each list in the description of a handoff's changes.
 pub const CHANGES_LISTED: usize = 16;
+/// The earlier snapshots that a handoff's changes name.
+pub const HELD_SNAPSHOTS: usize = 64;
 /// One message of an upload or a download.
 pub const CHUNK_BYTES: usize = MIB;
 

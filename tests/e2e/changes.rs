@@ -7,7 +7,7 @@ use xfer_tests::{Repo, Run, Stack, assert_has, assert_lacks};
 const ORIGIN: &str = "https://git.example/acme/app.git";
 
 /// The laptop's clone and the dev box's. The laptop's commands are the remote ones.
-async fn two_machines(stack: &Stack) -> [Repo; 2] {
+pub(crate) async fn two_machines(stack: &Stack) -> [Repo; 2] {
     stack.api().register("dev").await;
     let origin = Repo::init(stack.path("origin"), &[]);
     for name in ["modified", "staged", "deleted", "renamed", "script", "other"] {
@@ -23,15 +23,15 @@ async fn two_machines(stack: &Stack) -> [Repo; 2] {
     })
 }
 
-fn write(repo: &Repo, name: &str, contents: impl AsRef<[u8]>) {
+pub(crate) fn write(repo: &Repo, name: &str, contents: impl AsRef<[u8]>) {
     fs::write(repo.0.join(name), contents).unwrap();
 }
 
-fn read(repo: &Repo, name: &str) -> Vec<u8> {
+pub(crate) fn read(repo: &Repo, name: &str) -> Vec<u8> {
     fs::read(repo.0.join(name)).unwrap()
 }
 
-fn state(repo: &Repo) -> [String; 3] {
+pub(crate) fn state(repo: &Repo) -> [String; 3] {
     [&["log", "--format=%H"][..], &["status", "--porcelain=v2"], &["diff", "--binary"]]
         .map(|args| repo.git(args))
 }
@@ -66,7 +66,7 @@ async fn work_goes_to_the_dev_box_and_comes_back_to_a_laptop_that_moved_on() {
     let text = envelope["text"].as_str().unwrap();
     assert_has(text, &format!("`xfer apply t1` in `{}`", dev.path()));
     assert_lacks(text, "did not travel");
-    let worktree = Repo(stack.path("dev/src/app-xfer-t1"));
+    let worktree = Repo(stack.path("dev/src/app/.xfer-worktrees/app-xfer-t1"));
     assert_eq!(
         stack.xfer_in(&dev.0, &["apply", "t1"]).run().ok(),
         format!("{}\n", worktree.path())
@@ -143,4 +143,95 @@ async fn what_has_no_changes_says_so() {
     assert_has(&stack.xfer(&send).arg("--with-changes").run().fails(1), "is not in a git checkout");
     stack.xfer(&send).run().ok();
     assert_has(&stack.xfer(&["apply", "t1"]).run().fails(1), "t1 came with no changes");
+}
+
+#[tokio::test]
+async fn three_rounds_stay_in_one_worktree_which_is_pruned_at_the_end() {
+    let stack = Stack::start().await;
+    let [laptop, dev] = two_machines(&stack).await;
+    let lead =
+        |line: &str| stack.remote_xfer_in(&laptop.0, &line.split(' ').collect::<Vec<_>>()).run();
+    let worker = |repo: &Repo, line: &str| {
+        stack.xfer_in(&repo.0, &line.split(' ').collect::<Vec<_>>()).env("XFER_NAME", "dev").run()
+    };
+    write(&laptop, "new", "lead 1");
+    write(&laptop, ".env.local", "KEY=made-up");
+    let shown = lead("send dev --with-changes --dry-run").ok();
+    assert_has(&shown, "Untracked: new\n  Not carried: what usually holds a secret");
+    assert_eq!(stack.api().history(Default::default()).await, []);
+    lead("send dev -m One --with-changes --id t1").ok();
+    let worktree = Repo(worker(&dev, "apply t1").ok().trim_end().into());
+    assert_has(&worker(&dev, "prune").ok(), "since the task t1 is still open");
+
+    for round in 1..=3 {
+        assert_eq!(worker(&dev, &format!("apply t{round}")).ok().trim_end(), worktree.path());
+        assert_eq!(read(&worktree, "new"), format!("lead {round}").as_bytes());
+        write(&worktree, "new", format!("dev {round}"));
+        let reply = format!("reply t{round} -m Done --with-changes --id r{round}");
+        let wrong_place = worker(&dev, &reply).fails(1);
+        assert_has(&wrong_place, &format!("this thread's work is in {}", worktree.path()));
+        assert_has(
+            &worker(&worktree, &reply).ok(),
+            &format!("the task t{round}, which is now done"),
+        );
+
+        lead(&format!("apply r{round} --here")).ok();
+        assert_eq!(read(&laptop, "new"), format!("dev {round}").as_bytes());
+        if round < 3 {
+            write(&laptop, "new", format!("lead {}", round + 1));
+            lead(&format!("reply r{round} -m Again --task --with-changes --id t{}", round + 1))
+                .ok();
+        }
+    }
+    assert_has(&lead("reply r3 -m Again?").ok(), "no answer will come. To ask for one");
+    write(&worktree, "afterthought", "dev");
+    assert_has(&worker(&dev, "prune").ok(), "work that was not sent: afterthought.");
+    fs::remove_file(worktree.0.join("afterthought")).unwrap();
+    assert_has(&stack.xfer(&["prune"]).run().ok(), &format!("Removed {}.", worktree.path()));
+    assert!(!worktree.0.exists());
+    assert_eq!(dev.git(&["show", "refs/xfer/removed/t1:new"]), "dev 3");
+}
+
+#[tokio::test]
+async fn a_conflict_is_refused_then_marked_on_request_then_undone() {
+    let stack = Stack::start().await;
+    let [laptop, dev] = two_machines(&stack).await;
+    for name in ["modified", "other"] {
+        write(&laptop, name, "laptop\n");
+    }
+    stack
+        .remote_xfer_in(&laptop.0, &["send", "dev", "-m", "Go", "--with-changes", "--id", "t1"])
+        .run()
+        .ok();
+    write(&dev, "modified", "dev\n");
+    let before = state(&dev);
+    let apply = |args: &[&str]| stack.xfer_in(&dev.0, &["apply"]).args(args).run();
+    assert_has(&apply(&["t1", "--here"]).fails(1), "--here --conflicts");
+    assert_eq!(state(&dev), before);
+
+    let marked = apply(&["t1", "--here", "--conflicts"]);
+    assert_has(&marked.stdout, "Conflicts to resolve: modified\n");
+    marked.fails(1);
+    assert_eq!(read(&dev, "other"), b"laptop\n");
+    assert!(read(&dev, "modified").starts_with(b"<<<<<<< "));
+    assert_has(&apply(&["--undo"]).ok(), "Undid the merge of t1.");
+    assert_eq!(state(&dev), before);
+}
+
+#[tokio::test]
+async fn progress_and_a_question_leave_a_task_open_and_its_replier_is_told() {
+    let stack = Stack::with_agents(&["dev"]).await;
+    let xfer = |args: &[&str]| stack.xfer(args).run();
+    xfer(&["send", "dev", "-m", "Go", "--id", "t1", "--as", "lead"]).ok();
+    assert_has(&xfer(&["reply", "t1", "--progress", "10% done"]).ok(), "which stays open");
+    xfer(&["reply", "t1", "--progress", "-m", "30% done"]).ok();
+    assert_has(&xfer(&["show", "t1"]).ok(), "30% done (");
+    xfer(&["recv", "--as", "lead"]).fails(3);
+    assert_has(
+        &xfer(&["reply", "t1", "--task", "-m", "Which?"]).ok(),
+        "stays open until you answer",
+    );
+    assert_has(&xfer(&["reply", "t1", "--failed", "-m", "No"]).ok(), "ends the task t1 as failed");
+    assert_has(&xfer(&["reply", "t1", "-m", "Yes"]).ok(), "had ended already");
+    xfer(&["reply", "t1", "--progress", "40% done"]).fails(1);
 }

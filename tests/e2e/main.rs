@@ -23,6 +23,7 @@ macro_rules! on_both_stores {
 
 mod access;
 mod acks;
+mod applying;
 mod attached_files;
 mod changes;
 mod checkouts;

@@ -189,7 +189,7 @@ async fn changes_go_to_a_new_worktree_and_come_back() {
     assert_has(&lead.call("send_files", task), "draft.txt");
 
     let made = worker.call("apply", json!({ "id": "t1" }));
-    let worktree = made.split_once(" is in ").unwrap().1.split_once(". Work").unwrap().0;
+    let worktree = made.split_once(" are in ").unwrap().1.split_once(". Work").unwrap().0;
     assert_eq!(std::fs::read_to_string(format!("{worktree}/draft.txt")).unwrap(), "Half");
     std::fs::write(format!("{worktree}/draft.txt"), "Whole").unwrap();
     let answer = json!({ "reply_to": "t1", "document": "Done", "id": "a1", "with_changes": true, "cwd": worktree });

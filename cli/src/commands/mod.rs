@@ -104,9 +104,13 @@ enum ClientCommand {
     /// Show where a handoff stands and its conversation, or fetch its document or attachments
     #[command(after_help = "Example:\n  xfer show ID --doc > task.md")]
     Show(handoff::ShowArgs),
-    /// Put a handoff's changes in a new worktree, and print its path
-    #[command(after_help = "Example:\n  cd \"$(xfer apply ID)\"\n  xfer apply REPLY_ID --here")]
+    /// Put a handoff's changes in their thread's worktree, and print its path
+    #[command(after_help = "Example:\n  cd \"$(xfer apply ID)\"\n  xfer apply REPLY_ID --here\n  \
+                            xfer apply --undo")]
     Apply(apply::Args),
+    /// Remove the threads' worktrees whose work has all been sent back, and name the rest
+    #[command(after_help = "Example:\n  xfer prune")]
+    Prune,
     /// List handoffs, newest first
     #[command(after_help = "Example:\n  xfer log --to reviewer --state queued")]
     Log(log::Args),
@@ -173,6 +177,7 @@ impl ClientCommand {
             Self::Cancel(args) => handoff::cancel(&context, args).await?,
             Self::Show(args) => handoff::show(&context, args).await?,
             Self::Apply(args) => apply::run(&context, args).await?,
+            Self::Prune => apply::prune(&context).await?,
             Self::Log(args) => log::log(&context, args).await?,
             Self::Tasks(args) => log::tasks(&context, args).await?,
             Self::Wait(args) => wait::run(&context, args).await?,

@@ -6,7 +6,7 @@ use anyhow::ensure;
 use xfer_client::{Error, Upload};
 use xfer_proto::{
     HandoffId,
-    v1::{EditTarget, Kind, TransferResponse},
+    v1::{EditTarget, Kind, SetProgressResponse, TransferResponse},
 };
 
 use super::{Context, document::Document, handoff::Id, wait};
@@ -50,7 +50,13 @@ pub(super) struct ReplyArgs {
     /// Say that the task failed; the document says why
     #[arg(long, conflicts_with_all = ["task", "wait"])]
     failed: bool,
+    /// Only say how far you are, in one line. The task stays open, and nobody is woken
+    #[arg(long, value_name = "TEXT", conflicts_with_all = NOT_WITH_PROGRESS)]
+    progress: Option<Option<String>>,
 }
+
+const NOT_WITH_PROGRESS: [&str; 6] =
+    ["task", "failed", "attach", "with_changes", "dry_run", "wait"];
 
 #[derive(clap::Args)]
 struct Common {
@@ -62,6 +68,9 @@ struct Common {
     /// Send this checkout's unpushed commits and uncommitted files along, untracked ones too
     #[arg(long, conflicts_with = "service")]
     with_changes: bool,
+    /// Show what would go, and send nothing
+    #[arg(long)]
+    dry_run: bool,
     /// What is asked, in one line [default: the document's first line]
     #[arg(long, value_name = "TEXT")]
     summary: Option<String>,
@@ -106,8 +115,14 @@ pub(super) async fn send(context: &Context, args: SendArgs) -> anyhow::Result<()
 }
 
 pub(super) async fn reply(context: &Context, args: ReplyArgs) -> anyhow::Result<()> {
+    let task = args.parent.handoff;
+    if let Some(text) = args.progress {
+        let text = text.map_or_else(|| args.common.document.read(None), Ok)?;
+        ops::send::progress(&context.actor().await?, task, &text).await?;
+        return context.report(&SetProgressResponse {}, &views::progress_set(&task));
+    }
     let draft = Draft {
-        reply_to: Some(args.parent.handoff),
+        reply_to: Some(task),
         kind: if args.task { Kind::Task } else { Kind::Unspecified },
         failed: args.failed,
         ..Draft::default()
@@ -119,7 +134,9 @@ async fn submit(context: &Context, mut draft: Draft, args: Common) -> anyhow::Re
     draft.files = Upload::open_all(&args.attach)?;
     let names: Vec<_> = draft.files.iter().map(|file| &*file.attachment().name).collect();
     let listing = (!names.is_empty()).then(|| format!("Attached: {}\n", names.join(", ")));
-    draft.document = args.document.read(listing)?;
+    if !args.dry_run {
+        draft.document = args.document.read(listing)?;
+    }
     (draft.id, draft.summary, draft.ttl) = (args.id, args.summary, args.ttl);
     draft.with_changes = args.with_changes;
     if args.service {
@@ -128,6 +145,15 @@ async fn submit(context: &Context, mut draft: Draft, args: Common) -> anyhow::Re
         draft.source = Source::Dir(dir);
     }
     let (actor, client) = (context.actor().await?, context.client()?);
+    if args.dry_run {
+        let words = ops::send::dry_run(&actor, &client, draft).await?;
+        // There is no receipt to print as JSON.
+        if context.json {
+            words.lines().for_each(output::remark);
+            return Ok(());
+        }
+        return Ok(output::line(&words)?);
+    }
     if args.wait == Some(wait::For::Reply) {
         actor.ensure_takes_mail(true)?;
         // An answer would default to a notification, which tells its reader not to reply.
@@ -147,6 +173,7 @@ async fn submit(context: &Context, mut draft: Draft, args: Common) -> anyhow::Re
         packed.for_each(output::remark);
     } else {
         let mut lines = vec![views::sent(&sent.id, &sent.handoff.recipient, sent.receipt)];
+        lines.extend(views::reply_effect(&sent.handoff, sent.receipt, "`xfer reply ID --task`"));
         lines.extend(packed.map(str::to_owned));
         lines.extend(sent.placement(&client, "--own-checkout").await);
         match args.wait {

@@ -54,6 +54,9 @@ pub(super) struct Reply {
     /// True says that you could not do the task. The document says why.
     #[serde(default)]
     pub(super) failed: bool,
+    /// True only says how far you are, in one line. The task stays open, and nobody is woken.
+    #[serde(default)]
+    pub(super) progress: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -71,6 +74,9 @@ pub(super) struct SendFiles {
     /// True also sends your checkout's unpushed commits and uncommitted files, untracked ones too.
     #[serde(default)]
     pub(super) with_changes: bool,
+    /// True only shows what would go.
+    #[serde(default)]
+    pub(super) dry_run: bool,
     /// As in `send`.
     pub(super) summary: Option<String>,
     /// As in `send`.
@@ -91,9 +97,15 @@ pub(super) struct SendFiles {
 pub(super) struct Apply {
     /// The id of a handoff that came with changes.
     pub(super) id: String,
-    /// True merges them into your checkout. By default they go into a new worktree.
+    /// True merges them into your checkout. By default they go into their thread's worktree.
     #[serde(default)]
     pub(super) here: bool,
+    /// True merges what it can, and leaves git's markers in the files that conflict.
+    #[serde(default)]
+    pub(super) conflicts: bool,
+    /// True takes back this handoff's merge, if it was the checkout's last.
+    #[serde(default)]
+    pub(super) undo: bool,
     /// The absolute directory of the checkout. Default: your working directory.
     pub(super) cwd: Option<PathBuf>,
 }

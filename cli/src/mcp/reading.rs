@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Context as _;
 use rmcp::model::RequestId;
+use xfer_changes::OnConflict;
 use xfer_client::Mail;
 use xfer_proto::v1::ConsumerOptions;
 
@@ -62,13 +63,18 @@ pub(super) async fn apply(server: &Server, actor: &Actor, params: params::Apply)
     let cwd = params::absolute(params.cwd)?;
     let workdir = actor.workdir_or(cwd.as_deref())?.context(UNKNOWN_WORKDIR)?;
     let id = params.id.parse()?;
-    if params.here {
-        return Ok(vec![changes::merge(&actor.home, id, &workdir).await?.to_string()]);
+    if params.undo {
+        return Ok(vec![changes::undo(&workdir, Some(id)).await?.to_string()]);
     }
-    let worktree = changes::make_worktree(&actor.home, id, &workdir, &server.search).await?;
-    let made = format!(
-        "The sender's state is in {}. Work there, and give it as `cwd` when you answer.",
+    let on_conflict = if params.conflicts { OnConflict::Mark } else { OnConflict::Refuse };
+    if params.here {
+        return Ok(vec![changes::merge(&actor.home, id, &workdir, on_conflict).await?.to_string()]);
+    }
+    let worktree = changes::apply(actor, id, (&workdir, &server.search), on_conflict).await?;
+    let place = format!(
+        "The changes are in {}. Work there, and give it as `cwd` when you answer.",
         worktree.root.display()
     );
-    Ok([made].into_iter().chain(worktree.warning()).collect())
+    let merged = worktree.merged.map(|merged| merged.to_string());
+    Ok([place].into_iter().chain(merged).chain(worktree.warning).collect())
 }

@@ -28,6 +28,14 @@ pub(super) async fn send(actor: &Actor, params: params::Send) -> Texts {
 }
 
 pub(super) async fn reply(actor: &Actor, params: params::Reply) -> Texts {
+    if params.progress {
+        ensure!(
+            !params.failed && params.kind.is_none(),
+            "`progress` goes with neither `failed` nor `kind`"
+        );
+        ops::send::progress(actor, params.id.parse()?, &params.document).await?;
+        return Ok(vec![views::progress_set(&params.id)]);
+    }
     let draft = draft(params.document, params.cwd, params.kind)?;
     submit(actor, Draft { reply_to: Some(params.id.parse()?), failed: params.failed, ..draft })
         .await
@@ -47,6 +55,9 @@ pub(super) async fn send_files(actor: &Actor, params: params::SendFiles) -> Text
         with_changes: params.with_changes,
         ..draft(params.document, params.cwd, params.kind)?
     };
+    if params.dry_run {
+        return Ok(vec![ops::send::dry_run(actor, &actor.client()?, draft).await?]);
+    }
     submit(actor, draft).await
 }
 
@@ -86,5 +97,6 @@ async fn submit(actor: &Actor, draft: Draft) -> Texts {
         headline += &format!(" It is stamped with {}.", workspace.cwd);
     }
     let placement = sent.placement(&client, "own_checkout set to true").await;
-    Ok([headline].into_iter().chain(placement).chain(sent.packed).collect())
+    let effect = views::reply_effect(&sent.handoff, sent.receipt, "`kind` set to task");
+    Ok([headline].into_iter().chain(effect).chain(placement).chain(sent.packed).collect())
 }

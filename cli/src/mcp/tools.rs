@@ -102,7 +102,7 @@ impl Tools {
         result(reading::attachments(&by.0, params).await)
     }
 
-    /// Write out the changes that came with a handoff: as a new git worktree, or merged into your checkout.
+    /// Write out the changes that came with a handoff: in their thread's git worktree, or merged into your checkout.
     #[tool(annotations(destructive_hint = true, open_world_hint = false))]
     async fn apply(&self, by: By, Parameters(params): Parameters<params::Apply>) -> CallToolResult {
         result(reading::apply(&self.0, &by.0, params).await)

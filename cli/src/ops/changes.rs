@@ -2,55 +2,103 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, bail};
+use anyhow::{Context as _, bail, ensure};
 use svc_base::Home;
 use tokio::task::spawn_blocking;
-use xfer_changes::{Error, Incoming, Merged, Worktree};
+use xfer_changes::{
+    Error, Incoming, Merged, OnConflict, Packed, Thread, Undone, Worktree, Worktrees,
+};
 use xfer_checkout::{Search, Workdir};
-use xfer_client::Upload;
+use xfer_client::{Client, Code, Upload};
 use xfer_proto::{
     HandoffId, Kinship,
     v1::{Agent, Changes, Handoff, Workspace, handoff::Origin},
 };
 
+use super::Actor;
 use crate::hub;
 
-/// Packs the checkout that is `handoff`'s origin, and describes the pack in `handoff`. Returns the
-/// file to attach, and words for the sender about what is in it.
-pub(crate) async fn pack(handoff: &mut Handoff) -> anyhow::Result<(Upload, String)> {
-    let origin = handoff.workspace().context("only an agent's checkout has changes to send")?;
-    let root = checkout_root(origin)?;
-    let replying_to =
-        (!handoff.reply_to.is_empty()).then(|| handoff.recipient.to_ascii_lowercase());
+/// Packs the checkout that is `handoff`'s origin, and describes the pack in `handoff`, which gets
+/// an id if it has none. Returns the file to attach too.
+pub(super) async fn pack(
+    home: &Home,
+    client: &Client,
+    handoff: &mut Handoff,
+) -> anyhow::Result<(Packed, Upload)> {
+    let origin =
+        handoff.workspace().context("only an agent's checkout has changes to send")?.clone();
+    let root = checkout_root(&origin)?;
+    let id = HandoffId::parse_optional("id", &handoff.id)?.unwrap_or_else(HandoffId::generate);
+    handoff.id = id.to_string();
+    let parent = visible(client, &handoff.reply_to).await?;
+    let thread = match &parent {
+        Some(parent) => thread_of(client, parent, &origin).await?,
+        None => Thread::new(id),
+    };
+    let (worktrees, recipient) = (worktrees(home), handoff.recipient.to_ascii_lowercase());
     let packing = spawn_blocking(move || {
-        let packed = xfer_changes::pack(&root, replying_to.as_deref())?;
-        anyhow::Ok((Upload::open(packed.file())?, packed.to_string(), packed.changes))
+        let is_held = parent.is_none() || thread.is_held_in(&root)?;
+        if !is_held
+            && let Some(worktree) = worktrees.find(&thread.id, std::slice::from_ref(&root))?
+        {
+            bail!(
+                "this thread's work is in {}, not in {}. Send from there",
+                worktree.root.display(),
+                root.display()
+            );
+        }
+        let packed = xfer_changes::pack(&root, &thread, &id, &recipient)?;
+        if let Some(parent) = parent.filter(|parent| parent.changes.is_some() && !is_held) {
+            ensure!(
+                packed.changes.commits + packed.changes.files > 0,
+                "{} has none, and those of {} were not applied there. Send from where you worked, \
+                 or without changes",
+                root.display(),
+                parent.id
+            );
+        }
+        let file = Upload::open(packed.file())?;
+        anyhow::Ok((packed, file))
     });
-    let (file, report, changes) = packing.await?.context("cannot pack the changes")?;
+    let (packed, file) = packing.await?.context("cannot pack the changes")?;
     if let Some(Origin::Agent(origin)) = &mut handoff.origin {
-        origin.dirty = Some(changes.files > 0);
+        origin.dirty = Some(packed.changes.files > 0);
     }
-    handoff.changes = Some(changes);
-    Ok((file, report))
+    handoff.changes = Some(packed.changes.clone());
+    Ok((packed, file))
 }
 
-/// Makes a worktree in the state of the sender of `id`, from the checkout `here` or from another
-/// of the sender's repository.
-pub(crate) async fn make_worktree(
-    home: &Home,
+/// Brings the changes of `id` into their thread's worktree. If there is none yet, it is made from
+/// the checkout `here`, or from another of the sender's repository.
+pub(crate) async fn apply(
+    actor: &Actor,
     id: HandoffId,
-    here: &Workdir,
-    search: &Search,
+    (here, search): (&Workdir, &Search),
+    on_conflict: OnConflict,
 ) -> anyhow::Result<Worktree> {
-    let received = Received::fetch(home, id).await?;
+    let (client, worktrees) = (actor.client()?, worktrees(&actor.home));
+    let handoff = client.status(id).await?.handoff.unwrap_or_default();
     let agent = here.agent(search).await;
-    let sender = received.sender();
+    let sender = handoff.workspace().cloned().unwrap_or_default();
     let roots = candidates(&agent, &sender);
-    let made = spawn_blocking(move || {
+    let known = worktrees.find(thread_id(&handoff), &roots)?;
+    if handoff.changes.is_none() {
+        return known.with_context(|| no_changes(&handoff));
+    }
+    let received = Received::fetch(&actor.home, handoff, here).await?;
+    // A session's sandbox lets it write below the directory that it was started in.
+    let own_dir = actor.session().map(|session| session.profile.own_dir.clone());
+    let under = own_dir.or_else(|| checkout_root(&here.workspace()).ok());
+    let applied = spawn_blocking(move || {
+        if let Some(mut worktree) = known {
+            worktree.merge(&received.incoming(), on_conflict)?;
+            return Ok(worktree);
+        }
         let mut lacking = None;
         for root in roots {
-            match received.incoming().make_worktree(&root) {
-                Err(error @ Error::MissingBase { .. }) => lacking = lacking.or(Some(error)),
+            let under = under.as_ref().unwrap_or(&root);
+            match worktrees.apply(&received.incoming(), &root, under, on_conflict) {
+                Err(error @ Error::MissingHistory { .. }) => lacking = lacking.or(Some(error)),
                 made => return Ok(made?),
             }
         }
@@ -59,7 +107,7 @@ pub(crate) async fn make_worktree(
             format!("no checkout of {repo} is known here. Run this in one, or name its folder with --checkouts")
         })?.into())
     });
-    made.await?
+    applied.await?
 }
 
 /// The checkouts that may be of the sender's repository, the likeliest first.
@@ -75,10 +123,26 @@ fn candidates(agent: &Agent, sender: &Workspace) -> Vec<PathBuf> {
 }
 
 /// Merges the changes of `id` into the checkout around `here`.
-pub(crate) async fn merge(home: &Home, id: HandoffId, here: &Workdir) -> anyhow::Result<Merged> {
+pub(crate) async fn merge(
+    home: &Home,
+    id: HandoffId,
+    here: &Workdir,
+    on_conflict: OnConflict,
+) -> anyhow::Result<Merged> {
     let root = checkout_root(&here.workspace())?;
-    let received = Received::fetch(home, id).await?;
-    Ok(spawn_blocking(move || received.incoming().merge_into(&root)).await??)
+    let handoff = hub::client(home)?.status(id).await?.handoff.unwrap_or_default();
+    let received = Received::fetch(home, handoff, here).await?;
+    Ok(spawn_blocking(move || received.incoming().merge_into(&root, on_conflict)).await??)
+}
+
+/// Takes back the last merge in the checkout around `here`. With `only`, it must be that handoff's.
+pub(crate) async fn undo(here: &Workdir, only: Option<HandoffId>) -> anyhow::Result<Undone> {
+    let root = checkout_root(&here.workspace())?;
+    Ok(spawn_blocking(move || xfer_changes::undo(&root, only.as_deref())).await??)
+}
+
+pub(super) fn worktrees(home: &Home) -> Worktrees {
+    Worktrees::new(home.worktrees())
 }
 
 fn checkout_root(workspace: &Workspace) -> anyhow::Result<PathBuf> {
@@ -88,32 +152,68 @@ fn checkout_root(workspace: &Workspace) -> anyhow::Result<PathBuf> {
     Ok(workspace.root.clone().into())
 }
 
+fn no_changes(handoff: &Handoff) -> String {
+    format!("{} came with no changes; its sender can send them with --with-changes", handoff.id)
+}
+
+/// A hub from before threads marks none.
+fn thread_id(handoff: &Handoff) -> &str {
+    [&handoff.thread, &handoff.reply_to]
+        .into_iter()
+        .find(|id| !id.is_empty())
+        .unwrap_or(&handoff.id)
+}
+
+/// The thread of `received`, with what its recipient sent in it from the machine of `here`.
+async fn thread_of(
+    client: &Client,
+    received: &Handoff,
+    here: &Workspace,
+) -> anyhow::Result<Thread> {
+    let mut thread = Thread::new(thread_id(received).parse()?);
+    let mut earlier = vec![thread_id(received), &received.reply_to];
+    earlier.dedup();
+    for id in earlier.into_iter().filter(|&id| id != received.id) {
+        thread.sent.extend(visible(client, id).await?.filter(|sent| {
+            sent.sender == received.recipient
+                && sent.workspace().is_some_and(|from| from.shares_machine(here))
+                && sent.changes.iter().all(|changes| changes.check(sent).is_ok())
+        }));
+    }
+    Ok(thread)
+}
+
+/// None for no id, and for a handoff that the hub does not show to this token.
+async fn visible(client: &Client, id: &str) -> anyhow::Result<Option<Handoff>> {
+    let Some(id) = HandoffId::parse_optional("reply_to", id)? else { return Ok(None) };
+    match client.status(id).await {
+        Err(error) if error.code() == Some(Code::NotFound) => Ok(None),
+        status => Ok(status?.handoff),
+    }
+}
+
 struct Received {
     handoff: Handoff,
     changes: Changes,
     pack: PathBuf,
+    thread: Thread,
 }
 
 impl Received {
     /// A copy of the pack in `$XFER_HOME/docs` serves, even after the hub has dropped it.
-    async fn fetch(home: &Home, id: HandoffId) -> anyhow::Result<Self> {
+    async fn fetch(home: &Home, mut handoff: Handoff, here: &Workdir) -> anyhow::Result<Self> {
         let client = hub::client(home)?;
-        let mut handoff = client.status(id).await?.handoff.unwrap_or_default();
-        let changes = handoff.changes.take().with_context(|| {
-            format!("{id} came with no changes; its sender can send them with --with-changes")
-        })?;
+        let changes = handoff.changes.take().with_context(|| no_changes(&handoff))?;
         changes.check(&handoff)?;
         handoff.attachments.retain(|file| file.name == changes.attachment);
         let doc_dir = home.documents();
         let pack = client.save_attachments(&handoff, &doc_dir.to_string_lossy()).await?.remove(0);
-        Ok(Self { handoff, changes, pack })
-    }
-
-    fn sender(&self) -> Workspace {
-        self.handoff.workspace().cloned().unwrap_or_default()
+        let thread = thread_of(&client, &handoff, &here.workspace()).await?;
+        Ok(Self { handoff, changes, pack, thread })
     }
 
     fn incoming(&self) -> Incoming<'_> {
-        Incoming { handoff: &self.handoff, changes: &self.changes, pack: &self.pack }
+        let Self { handoff, changes, pack, thread } = self;
+        Incoming { handoff, changes, pack, thread }
     }
 }

@@ -6,6 +6,7 @@ pub(crate) mod finish;
 pub(crate) mod lookup;
 pub(crate) mod name;
 mod placement;
+pub(crate) mod prune;
 pub(crate) mod receive;
 pub(crate) mod send;
 pub(crate) mod setup;

@@ -3,6 +3,8 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context as _, ensure};
+use tokio::task::spawn_blocking;
+use xfer_changes::Packed;
 use xfer_checkout::Search;
 use xfer_client::{Client, Upload};
 use xfer_proto::{
@@ -51,16 +53,7 @@ pub(crate) struct Sent {
 }
 
 pub(crate) async fn send(actor: &Actor, client: &Client, draft: Draft) -> anyhow::Result<Sent> {
-    let mut handoff = Handoff {
-        origin: Some(origin(actor, &draft).await?),
-        id: draft.id.clone().unwrap_or_default(),
-        summary: draft.summary.clone().unwrap_or_default(),
-        kind: draft.kind.into(),
-        edit_target: draft.edit_target.into(),
-        failed: draft.failed,
-        ttl: draft.ttl.map(TryInto::try_into).transpose()?,
-        ..address(actor, client, &draft).await?
-    };
+    let mut handoff = header(actor, client, &draft).await?;
     if let (Some(session), Some(parent)) = (actor.session(), draft.reply_to) {
         session.note_used(parent).await;
     }
@@ -73,13 +66,63 @@ pub(crate) async fn send(actor: &Actor, client: &Client, draft: Draft) -> anyhow
     }
     let (mut files, mut packed) = (draft.files, None);
     if draft.with_changes {
-        let (file, report) = changes::pack(&mut handoff).await?;
+        let (changes, file) = changes::pack(&actor.home, client, &mut handoff).await?;
         files.push(file);
-        packed = Some(report);
+        packed = Some(changes);
     }
     let whole = Handoff { document: draft.document, ..handoff.clone() };
     let xfer_client::Sent { id, receipt } = client.send_with(whole, &files).await?;
+    let packed = match packed {
+        Some(packed) => Some(spawn_blocking(move || record(&packed)).await?),
+        None => None,
+    };
     Ok(Sent { id, receipt, handoff, packed })
+}
+
+/// Says what [`send`] would send, and sends nothing.
+pub(crate) async fn dry_run(
+    actor: &Actor,
+    client: &Client,
+    draft: Draft,
+) -> anyhow::Result<String> {
+    let mut handoff = header(actor, client, &draft).await?;
+    let mut lines = vec![format!("Nothing was sent. This would go to {}.", handoff.recipient)];
+    lines.extend(draft.files.iter().map(|file| format!("Attached: {}", file.attachment().name)));
+    if draft.with_changes {
+        lines.push(changes::pack(&actor.home, client, &mut handoff).await?.0.to_string());
+    }
+    Ok(lines.join("\n"))
+}
+
+/// Says how far the work on `task` is. That is no handoff, and wakes nobody.
+pub(crate) async fn progress(actor: &Actor, task: HandoffId, text: &str) -> anyhow::Result<()> {
+    let client = actor.client()?;
+    actor.ensure_recipient_of(client.status(task).await?.handoff())?;
+    Ok(client.set_progress(task, text).await?)
+}
+
+/// The handoff has gone, so a checkout that cannot be written to is no failure.
+fn record(packed: &Packed) -> String {
+    match packed.record() {
+        Ok(()) => packed.to_string(),
+        Err(error) => format!(
+            "{packed}\nThe checkout has no record of this round, so later rounds may conflict with \
+             it: {error}"
+        ),
+    }
+}
+
+async fn header(actor: &Actor, client: &Client, draft: &Draft) -> anyhow::Result<Handoff> {
+    Ok(Handoff {
+        origin: Some(origin(actor, draft).await?),
+        id: draft.id.clone().unwrap_or_default(),
+        summary: draft.summary.clone().unwrap_or_default(),
+        kind: draft.kind.into(),
+        edit_target: draft.edit_target.into(),
+        failed: draft.failed,
+        ttl: draft.ttl.map(TryInto::try_into).transpose()?,
+        ..address(actor, client, draft).await?
+    })
 }
 
 /// A handoff with only its sender, its recipient and the one that it replies to.

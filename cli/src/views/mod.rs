@@ -10,7 +10,7 @@ use xfer_proto::{
     Name, text,
     v1::{
         Activity, AgentStatus, CancelHandoffResponse, Handoff, HandoffStatus, Kind, Outcome,
-        Receipt, handoff::Origin,
+        Receipt, ReplyEffect, handoff::Origin,
     },
 };
 
@@ -32,6 +32,25 @@ pub(crate) fn sent(id: &str, recipient: &str, receipt: Receipt) -> String {
         }
     };
     format!("Sent {id} to {recipient}{prospect}.")
+}
+
+/// What a reply did to the handoff that it replies to. `as_task` is how its sender asks for an answer.
+pub(crate) fn reply_effect(reply: &Handoff, receipt: Receipt, as_task: &str) -> Option<String> {
+    let parent = &reply.reply_to;
+    Some(match receipt.effect() {
+        ReplyEffect::Unspecified => return None,
+        ReplyEffect::Done => format!("It answers the task {parent}, which is now done."),
+        ReplyEffect::Failed => format!("It ends the task {parent} as failed."),
+        ReplyEffect::StillOpen => format!("The task {parent} stays open until you answer it."),
+        ReplyEffect::AlreadyEnded => format!("The task {parent} had ended already, and stays so."),
+        ReplyEffect::NoTask => {
+            format!("It is a note, so no answer will come. To ask for one, send it with {as_task}.")
+        }
+    })
+}
+
+pub(crate) fn progress_set(task: &str) -> String {
+    format!("Noted as the progress of {task}, which stays open. Nobody was woken.")
 }
 
 pub(crate) fn cancelled(id: &str, response: CancelHandoffResponse) -> String {
@@ -202,6 +221,7 @@ pub(crate) fn status(status: &HandoffStatus, others: &[HandoffStatus]) -> Table 
     }
     let facts = [
         ("Reason", status.reject_reason.clone()),
+        ("Progress", progress(status)),
         ("From", sender(handoff).to_owned()),
         ("On behalf of", handoff.on_behalf_of.clone()),
         ("To", handoff.recipient.clone()),
@@ -221,6 +241,13 @@ pub(crate) fn status(status: &HandoffStatus, others: &[HandoffStatus]) -> Table 
         table.row([Cell::styled(HEADING, label), value.into()]);
     }
     table
+}
+
+fn progress(status: &HandoffStatus) -> String {
+    match &*status.progress {
+        "" => String::new(),
+        progress => format!("{progress} ({})", ago(status.progress_at)),
+    }
 }
 
 /// Such as `5 minutes ago`.

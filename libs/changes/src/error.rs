@@ -26,19 +26,66 @@ pub enum Error {
         largest.as_ref().map(|path| format!("; the largest is {}", shown(path))).unwrap_or_default()
     )]
     TooLarge { limit: String, largest: Option<PathBuf> },
+    #[error("the changes are refused, since they hold more than {0}")]
+    Expands(String),
+    #[error("the changes are refused, since they hold {0}, which is a folder of xfer's own")]
+    OwnFolder(String),
     #[error(
-        "{} lacks commit {commit}, which the changes build on. Run `git fetch --all` there, and \
-         apply them again{}",
+        "{} lacks {what}. Run `{fetch}`, and apply again{}",
         shown(checkout),
         other_remotes.iter().map(|repo| format!("; or it may be in the sender's remote {repo}")).collect::<String>()
     )]
-    MissingBase { checkout: PathBuf, commit: String, other_remotes: Vec<String> },
+    MissingHistory { checkout: PathBuf, what: String, fetch: String, other_remotes: Vec<String> },
     #[error(
-        "nothing was changed, since these conflict with edits here: {}. Without --here, the \
-         changes go to a new worktree",
+        "nothing was changed, since these conflict with edits in {}: {}. Apply there with --here \
+         --conflicts to merge the rest, and leave git's markers in these",
+        shown(checkout),
+        listed(paths)
+    )]
+    Conflict { checkout: PathBuf, paths: Vec<PathBuf> },
+    #[error(
+        "nothing was changed, since this thread's work is on {left}, at commit {commit:.12}, and \
+         this checkout is now on {now}, which lacks that commit. Switch back, and apply again"
+    )]
+    OtherBranch { left: String, commit: String, now: String },
+    #[error(
+        "this thread's work on these files was put away, in a stash or on another branch, and \
+         they were then edited again: {}. Bring that work back, as with `git stash pop`, or give \
+         it up, as with `git stash drop`. Nothing was changed",
         listed(.0)
     )]
-    Conflict(Vec<PathBuf>),
+    PutAway(Vec<PathBuf>),
+    #[error(
+        "nothing was changed, since these keep being saved, or have edits that git is told not to \
+         see: {}",
+        listed(.0)
+    )]
+    Changing(Vec<PathBuf>),
+    #[error("nothing was changed, since {} shares no history with the sender's checkout", shown(.0))]
+    Unrelated(PathBuf),
+    #[error("no merge was made in this checkout, or the last one is undone already")]
+    NothingToUndo,
+    #[error("nothing was undone, since the last merge here was of {0}")]
+    OtherMerge(String),
+    #[error("nothing was undone, since {0} after the merge")]
+    ChangedSinceMerge(String),
+    #[error("nothing was changed: {0}")]
+    RolledBack(Box<Self>),
+    #[error(
+        "a merge here was cut short, and could not be taken back: {0}. Mend that, and the next \
+         `xfer apply --here` takes it back"
+    )]
+    Unfinished(Box<Self>),
+    #[error("{} is not the top of a git checkout", shown(.0))]
+    NoCheckout(PathBuf),
+    #[error(
+        "cannot write to {}: {cause}. If a sandbox forbids that, use the xfer tool in place of \
+         the command",
+        shown(path)
+    )]
+    ReadOnly { path: PathBuf, cause: io::Error },
+    #[error("{} is damaged: {cause}", shown(path))]
+    Damaged { path: PathBuf, cause: serde_json::Error },
     #[error(
         "nothing was changed, since that would overwrite what git does not track here: {}. Move \
          it away, and apply again",

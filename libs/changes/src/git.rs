@@ -3,10 +3,12 @@
 use std::{
     env,
     ffi::{OsStr, OsString},
+    fs::File,
     io::{Seek, Write},
-    os::unix::ffi::OsStrExt,
+    os::unix::{ffi::OsStrExt, process::CommandExt},
     path::{Path, PathBuf},
     process::{Command, Output, Stdio},
+    sync::Arc,
 };
 
 use xfer_proto::text;
@@ -28,6 +30,9 @@ pub(crate) struct Git {
     root: PathBuf,
     options: Vec<OsString>,
     variables: Vec<(&'static str, OsString)>,
+    /// Each setting's key and value, as they were when this was opened.
+    config: Arc<[(Vec<u8>, Vec<u8>)]>,
+    /// The filters that are configured, and are not run.
     filters_off: Vec<Vec<u8>>,
 }
 
@@ -40,15 +45,17 @@ impl Git {
         if numbers.lt(OLDEST) {
             return Err(Error::OldGit(version));
         }
-        Ok(git)
+        git.configured()
     }
 
     pub(crate) fn at(root: &Path) -> Self {
         // Where this repository is damaged, git would go on to the one around it.
         let above = root.parent().and_then(|dir| env::join_paths([dir]).ok()).unwrap_or_default();
         let options = vec!["--no-optional-locks".into(), "--no-replace-objects".into()];
-        Self { root: root.into(), options, variables: Vec::new(), filters_off: Vec::new() }
+        let (variables, config, filters_off) = Default::default();
+        Self { root: root.into(), options, variables, config, filters_off }
             .with_variable("GIT_CEILING_DIRECTORIES", above)
+            .with_variable(OFF, "")
             .with_setting("core.hooksPath=/dev/null")
             .with_setting("core.safecrlf=false")
     }
@@ -67,35 +74,66 @@ impl Git {
         self
     }
 
+    fn configured(mut self) -> Result<Self> {
+        let list = self.bytes(&["config", "-z", "--list"])?;
+        let settings = fields(&list).map(|setting| {
+            let mut parts = setting.splitn(2, |&byte| byte == b'\n').map(<[u8]>::to_vec);
+            (parts.next().unwrap_or_default(), parts.next().unwrap_or_default())
+        });
+        self.config = settings.collect();
+        // Without its program, LFS would fail every command. Its pointers then stay as they are.
+        let commands = self.values(b"filter.lfs.", b"process");
+        let commands = commands.chain(self.values(b"filter.lfs.", b"smudge"));
+        let program = commands.last().and_then(|line| shlex::bytes::Shlex::new(line).next());
+        if program.is_some_and(|name| which::which(OsStr::from_bytes(&name)).is_err()) {
+            self.turn_filter_off(b"lfs");
+        }
+        Ok(self)
+    }
+
+    /// The values of the settings whose keys begin and end so.
+    pub(crate) fn values<'a>(
+        &'a self,
+        start: &'a [u8],
+        end: &'a [u8],
+    ) -> impl Iterator<Item = &'a [u8]> {
+        let settings = self.config.iter();
+        let matching = settings.filter(|(key, _)| key.starts_with(start) && key.ends_with(end));
+        matching.map(|(_, value)| &value[..])
+    }
+
     /// For writing a peer's files: runs no configured program that could be one of them.
-    pub(crate) fn guarded(mut self) -> Result<Self> {
-        for key in fields(&self.bytes(&["config", "-z", "--list", "--name-only"])?) {
+    pub(crate) fn guarded(&self) -> Self {
+        let mut git = self.clone();
+        for (key, _) in &*self.config {
             let Some(dot) = key.iter().rposition(|&byte| byte == b'.') else { continue };
             let section = &key[..dot];
-            let switches: &[&str] = if section.starts_with(b"hook.") {
-                &["enabled"]
+            if section.starts_with(b"hook.") {
+                git.turn_off(section, "enabled");
             } else if let Some(filter) = section.strip_prefix(b"filter.")
                 && !TRUSTED_FILTERS.iter().any(|name| filter == name.as_bytes())
             {
-                self.filters_off.push(filter.into());
-                &["clean", "smudge", "process", "required"]
-            } else {
-                &[]
-            };
-            for switch in switches {
-                let mut option = OsString::from("--config-env=");
-                option.push(OsStr::from_bytes(section));
-                option.push(format!(".{switch}={OFF}"));
-                self.options.push(option);
+                git.turn_filter_off(filter);
             }
         }
-        Ok(self
-            .with_variable(OFF, "")
-            // The sender's LFS content may not be on the server. Its pointer then stays.
-            .with_variable("GIT_LFS_SKIP_DOWNLOAD_ERRORS", "1")
+        // The sender's LFS content may not be on the server. Its pointer then stays.
+        git.with_variable("GIT_LFS_SKIP_DOWNLOAD_ERRORS", "1")
             .with_setting("core.fsmonitor=false")
-            .with_setting("core.sparseCheckout=false")
-            .with_setting("submodule.recurse=false"))
+            .with_setting("submodule.recurse=false")
+    }
+
+    fn turn_filter_off(&mut self, filter: &[u8]) {
+        for switch in ["clean", "smudge", "process", "required"] {
+            self.turn_off(&[b"filter.", filter].concat(), switch);
+        }
+        self.filters_off.push(filter.into());
+    }
+
+    fn turn_off(&mut self, section: &[u8], switch: &str) {
+        let mut option = OsString::from("--config-env=");
+        option.push(OsStr::from_bytes(section));
+        option.push(format!(".{switch}={OFF}"));
+        self.options.push(option);
     }
 
     pub(crate) fn command(&self, args: &[&str]) -> Command {
@@ -121,6 +159,14 @@ impl Git {
         run(args[0], self.command(args).stdin(stdin(input)?))
     }
 
+    /// Runs a quick command that takes one of git's own locks. A signal to this process's group
+    /// does not reach it, so it leaves none behind, and it keeps `lock` until it ends.
+    pub(crate) fn to_the_end(&self, args: &[&str], input: &[u8], lock: &File) -> Result<()> {
+        let mut command = self.command(args);
+        command.process_group(0).stdin(stdin(input)?).stdout(lock.try_clone()?);
+        run(args[0], &mut command).map(drop)
+    }
+
     /// A commit is its own ancestor.
     pub(crate) fn is_ancestor(&self, earlier: &str, later: &str) -> Result<bool> {
         Ok(self
@@ -138,23 +184,6 @@ impl Git {
         }
     }
 
-    /// Where the repository keeps `name`, such as `index`.
-    pub(crate) fn path(&self, name: &str) -> Result<PathBuf> {
-        let line = self.bytes(&["rev-parse", "--git-path", name])?;
-        Ok(self.root.join(path(line.strip_suffix(b"\n").unwrap_or(&line))))
-    }
-
-    pub(crate) fn empty_tree(&self) -> Result<String> {
-        self.line(&["mktree"])
-    }
-
-    /// The paths that differ between two trees, of the kinds that `--diff-filter` selects.
-    pub(crate) fn changed(&self, from: &str, to: &str, kinds: &str) -> Result<Vec<PathBuf>> {
-        let filter = format!("--diff-filter={kinds}");
-        let names = self.bytes(&["diff-tree", "-r", "-z", "--name-only", &filter, from, to])?;
-        Ok(fields(&names).map(path).collect())
-    }
-
     /// Those of `paths` whose attributes name one of `filters`.
     pub(crate) fn filtered(&self, paths: &[PathBuf], filters: &[Vec<u8>]) -> Result<Vec<PathBuf>> {
         if paths.is_empty() || filters.is_empty() {
@@ -167,7 +196,7 @@ impl Git {
         Ok(matching.map(|[name, ..]| path(name)).collect())
     }
 
-    /// Those of `paths` that a filter would have changed, had this not been [`Self::guarded`].
+    /// Those of `paths` that a filter would have changed, had it been run.
     pub(crate) fn unfiltered(&self, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
         self.filtered(paths, &self.filters_off)
     }
@@ -208,6 +237,7 @@ pub(crate) fn path(bytes: &[u8]) -> PathBuf {
 }
 
 /// Input for `-z --stdin`.
-pub(crate) fn joined(paths: &[PathBuf]) -> Vec<u8> {
-    paths.iter().flat_map(|path| [path.as_os_str().as_bytes(), b"\0"]).flatten().copied().collect()
+pub(crate) fn joined<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<u8> {
+    let fields = paths.into_iter().flat_map(|path| [path.as_os_str().as_bytes(), b"\0"]);
+    fields.flatten().copied().collect()
 }

@@ -1,7 +1,10 @@
 //! Merges a peer's changes into a checkout that has changes of its own.
 
 use std::{
+    collections::HashSet,
+    ffi::OsString,
     fmt,
+    fs::File,
     path::{Path, PathBuf},
 };
 
@@ -9,123 +12,275 @@ use xfer_proto::text::counted;
 
 use crate::{
     Incoming,
+    checkout::Checkout,
+    commits::{Commits, IndexChanges, Position},
     error::{Error, Result, listed},
     git::{self, Git},
-    obstacles,
-    snapshot::{self, Snapshot},
+    held::Held,
+    left_out, objects,
+    put_away::{Missing, Restored, Shelves},
+    rounds::{Round, Rounds},
+    snapshot::Snapshot,
     status::Status,
-    worktree::unfiltered_warning,
+    transaction::{self, Transaction},
+    tree::{self, Change},
 };
+
+/// A merge starts again when a file that it needs is saved meanwhile.
+const TRIES: usize = 3;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OnConflict {
+    Refuse,
+    /// Merge the rest, and leave git's markers.
+    Mark,
+}
 
 /// Its `Display` says what the merge did.
 #[derive(Debug)]
 pub struct Merged {
+    /// Those that were left with git's markers.
+    pub conflicts: Vec<PathBuf>,
     pub(crate) files: Vec<PathBuf>,
     pub(crate) commits: Commits,
+    /// The thread's work on these had been put away here.
+    pub(crate) restored: Vec<PathBuf>,
+    deleted: Vec<PathBuf>,
+    /// An old sender had put the thread's work on these away, or taken it back.
+    unclear: Vec<PathBuf>,
     unfiltered: Vec<PathBuf>,
+    snapshot: String,
 }
 
-/// What became of the peer's commits.
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Commits {
-    /// It had none that this checkout lacks.
-    NoneNew,
-    /// HEAD moved forward to this one.
-    FastForwarded(String),
-    /// HEAD could not move to this one, so what they changed is uncommitted here.
-    LeftOut(String),
+/// One merge, from the moment that its pack is in.
+struct Merging<'a> {
+    incoming: &'a Incoming<'a>,
+    checkout: &'a Checkout,
+    lock: &'a File,
+    scratch: &'a Path,
+    /// Writes objects that the thread keeps. Those of `git` are dropped.
+    keeping: Git,
+    git: Git,
+    their_head: Option<String>,
+    on_conflict: OnConflict,
 }
 
 impl Incoming<'_> {
-    /// Merges into the checkout whose top is `root`. The whole result is worked out first, so that
-    /// a conflict changes nothing.
-    pub fn merge_into(&self, root: &Path) -> Result<Merged> {
-        let git = Git::open(root)?;
-        let status = Status::read(&git)?;
-        if !status.unmerged.is_empty() {
-            return Err(Error::Unresolved(status.unmerged));
-        }
-        self.import(&git)?;
-        let scratch = tempfile::tempdir()?;
-        let ours = Snapshot::take(&git, &status, scratch.path())?;
-        let before = ours.files_tree()?;
-
-        let base = self.base(&git, &status)?;
-        let our_files = ours.commit(&before, &[ours.head.as_deref(), base])?;
-        let after = merge(&ours, &our_files, &self.changes.snapshot)?;
-        let (added, deleted) =
-            (git.changed(&before, &after, "A")?, git.changed(&before, &after, "D")?);
-        let in_the_way = obstacles::find(root, &added, &deleted);
-        if !in_the_way.is_empty() {
-            return Err(Error::InTheWay(in_the_way));
-        }
-        let (commits, new_index) = self.plan_commits(&ours, base)?;
-
-        // git overwrites only the files that it knows to be as the index has them.
-        ours.git.bytes(&["update-index", "-q", "--refresh"])?;
-        let git = git.guarded()?;
-        ours.git.clone().guarded()?.bytes(&["read-tree", "-m", "-u", &before, &after])?;
-        if let (Commits::FastForwarded(head), Some(index)) = (&commits, new_index) {
-            git.bytes(&["read-tree", "--reset", &index])?;
-            let old = ours.head.as_deref().unwrap_or_default();
-            git.bytes(&["update-ref", "-m", "xfer apply --here", "HEAD", head, old])?;
-        }
-        self.as_applied().record(root)?;
-        let files = git.changed(&before, &after, "ADMT")?;
-        Ok(Merged { unfiltered: git.unfiltered(&files)?, files, commits })
-    }
-
-    /// The snapshot that the peer began from, if this checkout went on from it too. One that never
-    /// had that work, or has put it away, merges by its history instead, and so gets all of it.
-    fn base(&self, git: &Git, status: &Status) -> Result<Option<&str>> {
-        let began_from = &*self.changes.began_from;
-        if began_from.is_empty() || !snapshot::was_taken_in(git, began_from)? {
-            return Ok(None);
-        }
-        let is_put_away = status.is_clean() && git.is_ancestor("HEAD", began_from)?;
-        Ok((!is_put_away).then_some(began_from))
-    }
-
-    /// With a fast-forward comes the tree for the index, which keeps what was staged here.
-    fn plan_commits(
-        &self,
-        ours: &Snapshot,
-        base: Option<&str>,
-    ) -> Result<(Commits, Option<String>)> {
-        let Some(theirs) = self.head(&ours.git)? else { return Ok((Commits::NoneNew, None)) };
-        if let Some(head) = &ours.head {
-            if ours.git.is_ancestor(&theirs, head)? {
-                return Ok((Commits::NoneNew, None));
+    /// Merges into the checkout whose top is `root`. It makes all of the merge, or none of it.
+    pub fn merge_into(&self, root: &Path, on_conflict: OnConflict) -> Result<Merged> {
+        let checkout = Checkout::open(root)?;
+        let lock = checkout.lock()?;
+        transaction::recover(&checkout, &lock)?;
+        let scratch = checkout.scratch()?;
+        let earlier = Rounds::read(&checkout.repository, &self.thread.id)?.objects();
+        let kept = scratch.0.join("kept");
+        let keeping = checkout.git_with_objects(&kept, &[&earlier])?;
+        let merging = Merging {
+            their_head: self.import(&checkout, &keeping)?,
+            git: checkout.git_with_objects(&scratch.0.join("objects"), &[&kept])?,
+            incoming: self,
+            checkout: &checkout,
+            lock: &lock,
+            scratch: &scratch.0,
+            keeping,
+            on_conflict,
+        };
+        let mut tries = 1;
+        loop {
+            match merging.run() {
+                Err(Error::Changing(_)) if tries < TRIES => tries += 1,
+                merged => return merged,
             }
-            if !ours.git.is_ancestor(head, &theirs)? {
-                return Ok((Commits::LeftOut(theirs), None));
-            }
-        }
-        let base = base.map(|snapshot| format!("{snapshot}^"));
-        let our_index = ours.commit(&ours.index_tree, &[ours.head.as_deref(), base.as_deref()])?;
-        let their_tree = format!("{}^{{tree}}", self.index());
-        let their_index = ours.commit(&their_tree, &[Some(&theirs), base.as_deref()])?;
-        match merge(ours, &our_index, &their_index) {
-            Ok(index) => Ok((Commits::FastForwarded(theirs), Some(index))),
-            Err(Error::Conflict(_)) => Ok((Commits::LeftOut(theirs), None)),
-            Err(error) => Err(error),
         }
     }
 }
 
-/// The tree that merges two commits.
-fn merge(snapshot: &Snapshot, ours: &str, theirs: &str) -> Result<String> {
-    // A folder that the peer renamed must not take this checkout's new files with it.
-    let git = snapshot.git.clone().with_setting("merge.directoryRenames=false");
-    let mut merge =
-        git.command(&["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages"]);
-    merge.args(snapshot.head.is_none().then_some("--allow-unrelated-histories"));
-    let output = merge.args([ours, theirs]).output()?;
-    if output.status.code() == Some(1) && !output.stdout.is_empty() {
-        return Err(Error::Conflict(git::fields(&output.stdout).skip(1).map(git::path).collect()));
+impl Merging<'_> {
+    fn run(&self) -> Result<Merged> {
+        let Self { incoming, checkout, git, scratch, .. } = self;
+        let status = Status::read(&checkout.git)?;
+        if !status.unmerged.is_empty() {
+            return Err(Error::Unresolved(status.unmerged));
+        }
+        let mut rounds = Rounds::read(&checkout.repository, &incoming.thread.id)?;
+        incoming.thread.complete(&mut rounds, checkout.root());
+        incoming.thread.check_branch(git, &rounds, &status)?;
+        let held = Held::among(rounds.live(), git, &status)?;
+        let shared = held.shared(&incoming.held_by_sender());
+        let shelves = Shelves::read(git, &status)?;
+
+        let mut snapshot = Snapshot::take(checkout, git, &status, scratch)?;
+        let ours = self.our_files(&mut snapshot, &status, &held, &shelves)?;
+        let theirs = self.their_files(&shared)?;
+        let our_parents = status.head.as_deref().into_iter().chain(held.commits());
+        let our_commit = git.commit_tree(&ours.tree, our_parents, "Ours")?;
+        let their_parents = self.their_head.as_deref().into_iter().chain(shared.commits());
+        let their_commit = self.keeping.commit_tree(&theirs.tree, their_parents, "Theirs")?;
+
+        // A later round may have brought this one's work already, and changed it since.
+        let is_new = !held.snapshots().contains(&incoming.changes.snapshot);
+        let sent = shared.rounds.iter().rfind(|round| round.was_sent).map(|r| &*r.snapshot);
+        let their_head = self.their_head.as_deref();
+        let (commits, index) =
+            Commits::plan(checkout, (&snapshot, &status), their_head, sent, scratch)?;
+        if status.head.is_some() && commits != Commits::NoneNew && index.is_none() {
+            self.check_related(&our_commit, &their_commit)?;
+        }
+        let merge = git.merge(&our_commit, if is_new { &their_commit } else { &our_commit })?;
+        if !merge.conflicts.is_empty() && self.on_conflict == OnConflict::Refuse {
+            return Err(Error::Conflict {
+                checkout: checkout.root().into(),
+                paths: merge.conflicts,
+            });
+        }
+
+        let changes = git.diff(&snapshot.files_tree, &merge.tree)?;
+        let (files, guarded) = (tree::paths(&changes), snapshot.git.guarded());
+        let changed: HashSet<_> = files.iter().collect();
+        let merged = Merged {
+            conflicts: merge.conflicts,
+            restored: ours.paths.into_iter().filter(|path| changed.contains(path)).collect(),
+            deleted: tree::paths(changes.iter().filter(|change| change.new.is_none())),
+            unclear: theirs.paths,
+            unfiltered: Vec::new(),
+            snapshot: incoming.changes.snapshot.clone(),
+            files,
+            commits,
+        };
+        // A merge that is repeated must not take the place of the one that can be undone.
+        if !is_new && changes.is_empty() && index.is_none() {
+            return Ok(merged);
+        }
+        let mut to = Position::of(&status);
+        if let Commits::FastForwarded(head) = &merged.commits {
+            to.head = Some(head.clone());
+        }
+        let transaction =
+            self.plan(&rounds, (&snapshot, &status), changes, index.as_deref(), &to)?;
+        self.publish(&merged, index.as_deref(), &status)?;
+        objects::keep(&scratch.join("kept"), &rounds.objects())?;
+        left_out::save_ignore_files(&snapshot.git, &rounds.ignore_files())?;
+        let round = match held.rounds.last() {
+            Some(last) if !is_new => last.clone(),
+            _ => incoming.round(their_commit, &held),
+        };
+        rounds.list.push(Round {
+            head: to.head,
+            branch: to.branch,
+            old_shelves: shelves.ids(),
+            ..round
+        });
+        transaction.run(&mut rounds, |transaction, folder| stage(transaction, &guarded, folder))?;
+        Ok(Merged { unfiltered: guarded.unfiltered(&merged.files)?, ..merged })
     }
-    let tree = git::checked("merge-tree", output)?;
-    Ok(String::from_utf8_lossy(&tree).trim_end_matches('\0').into())
+
+    /// This checkout's files, with the thread's work back in them where it has been put away.
+    fn our_files(
+        &self,
+        snapshot: &mut Snapshot,
+        status: &Status,
+        held: &Held,
+        shelves: &Shelves,
+    ) -> Result<Restored> {
+        let Some(work) = held.work(&self.git)? else {
+            return Ok(Restored { tree: snapshot.files_tree.clone(), paths: Vec::new() });
+        };
+        let mut drift = self.git.diff(&work, &snapshot.files_tree)?;
+        let hidden = snapshot.hidden(&mut drift);
+        if !hidden.is_empty() {
+            // The thread brought these, so it may change them, though they are ignored here.
+            snapshot.add(&tree::paths(&hidden))?;
+            drift = self.git.diff(&work, &snapshot.files_tree)?;
+        }
+        let trees = (&*work, &*snapshot.files_tree);
+        let missing = Missing::find(&self.git, status.head.as_deref(), trees, &drift)?;
+        let mut put_away = missing.shelved(shelves, held, status)?;
+        if missing.was_cleaned(shelves, held) {
+            put_away.extend(missing.gone());
+        }
+        missing.restore(&put_away, self.scratch)
+    }
+
+    /// A 0.2.0 sender names no `held`. It was not shown what it had undone, and may only have put
+    /// that away, so that work stays.
+    fn their_files(&self, shared: &Held) -> Result<Restored> {
+        let changes = self.incoming.changes;
+        let files = self.git.tree_of(Some(&changes.snapshot))?;
+        if !changes.held.is_empty() || shared.snapshots().iter().all(|s| *s != changes.began_from) {
+            return Ok(Restored { tree: files, paths: Vec::new() });
+        }
+        let drift = self.git.diff(&changes.began_from, &files)?;
+        let trees = (&*changes.began_from, &*files);
+        let missing = Missing::find(&self.keeping, self.their_head.as_deref(), trees, &drift)?;
+        missing.restore(&missing.gone(), self.scratch)
+    }
+
+    fn check_related(&self, ours: &str, theirs: &str) -> Result<()> {
+        if self.git.merge_base(ours, theirs)?.is_some() {
+            return Ok(());
+        }
+        match self.incoming.changes.bases.first() {
+            Some(base) if self.checkout.is_shallow() => {
+                let what = "the history that it shares with the sender".into();
+                Err(self.incoming.missing(self.checkout, what, base))
+            }
+            _ => Err(Error::Unrelated(self.checkout.root().into())),
+        }
+    }
+
+    fn plan(
+        &self,
+        rounds: &Rounds,
+        (snapshot, status): (&Snapshot, &Status),
+        mut files: Vec<Change>,
+        index: Option<&str>,
+        to: &Position,
+    ) -> Result<Transaction<'_>> {
+        let committed = index.map(|index| self.git.diff(&snapshot.index_tree, index));
+        let committed = committed.transpose()?.unwrap_or_default();
+        let index = IndexChanges::plan(&self.checkout.git, &mut files, committed)?;
+        let (here, from) = ((self.checkout, self.lock), Position::of(status));
+        let mut transaction = Transaction::plan(here, &self.git, rounds, files, from)?;
+        let journal = &mut transaction.journal;
+        (journal.index, journal.to) = (index, to.clone());
+        journal.round = Some(rounds.list.len());
+        Ok(transaction)
+    }
+
+    /// Gives the repository what HEAD and the index will name, and what the user is told to look at.
+    fn publish(&self, merged: &Merged, index: Option<&str>, status: &Status) -> Result<()> {
+        let mut revisions: Vec<_> = index.into_iter().collect();
+        if let Commits::FastForwarded(head) | Commits::LeftOut(head) = &merged.commits {
+            revisions.push(head);
+        }
+        if !merged.conflicts.is_empty() {
+            revisions.push(&merged.snapshot);
+        }
+        if revisions.is_empty() {
+            return Ok(());
+        }
+        self.checkout.publish(&self.git, &revisions, status.head.as_deref())
+    }
+}
+
+/// Has git write the merged files to `folder`. `git` works on a copy of the index.
+fn stage(transaction: &Transaction<'_>, git: &Git, folder: &Path) -> Result<()> {
+    let changes = transaction.journal.swaps.iter().map(|swap| &swap.change);
+    let written = git::joined(changes.clone().filter(|c| c.new.is_some()).map(|c| &c.path));
+    if written.is_empty() {
+        return Ok(());
+    }
+    git.set_entries(changes)?;
+    let mut prefix = OsString::from("--prefix=");
+    prefix.push(folder.join(""));
+    let mut write = git.command(&["checkout-index", "-z", "--stdin"]);
+    git::run("checkout-index", write.arg(prefix).stdin(git::stdin(&written)?))?;
+    Ok(transaction.swaps().try_for_each(|(swap, at)| swap.inherit(&at))?)
+}
+
+pub(crate) fn unfiltered_warning(paths: &[PathBuf]) -> Option<String> {
+    let why = "since their filter is not installed, or could be a peer's code";
+    (!paths.is_empty()).then(|| format!("These are as git stores them, {why}: {}", listed(paths)))
 }
 
 impl fmt::Display for Merged {
@@ -136,6 +291,18 @@ impl fmt::Display for Merged {
                 write!(f, "Merged {}: {}", counted(count as u64, "file"), listed(&self.files))?
             }
         }
+        for (label, paths) in [
+            ("Deleted", &self.deleted),
+            ("The thread's work had been put away here, and is back in", &self.restored),
+            (
+                "Kept, though the sender's older xfer shows your work undone or put away",
+                &self.unclear,
+            ),
+        ] {
+            if !paths.is_empty() {
+                write!(f, "\n{label}: {}", listed(paths))?;
+            }
+        }
         match &self.commits {
             Commits::NoneNew => {}
             Commits::FastForwarded(head) => write!(f, "\nHEAD moved forward to {head:.12}.")?,
@@ -144,6 +311,16 @@ impl fmt::Display for Merged {
                 "\nHEAD could not move forward, so the sender's commits are here as uncommitted \
                  edits. `git log HEAD..{head:.12}` shows them."
             )?,
+        }
+        if !self.conflicts.is_empty() {
+            write!(
+                f,
+                "\nConflicts to resolve: {}\nBetween git's markers, this checkout's lines come \
+                 first. A file that is binary, or that one side deleted, has none: `git show \
+                 {:.12}:PATH` prints the sender's.",
+                listed(&self.conflicts),
+                self.snapshot
+            )?;
         }
         unfiltered_warning(&self.unfiltered).iter().try_for_each(|warning| write!(f, "\n{warning}"))
     }

@@ -1,4 +1,5 @@
-//! Finds the ignored files that a merge would overwrite. git treats those as expendable.
+//! Finds what a merge would overwrite and git does not track, such as an ignored file or what is
+//! inside a submodule. git treats those as expendable.
 
 use std::{
     collections::HashSet,
@@ -7,14 +8,24 @@ use std::{
     path::{Path, PathBuf},
 };
 
-/// What lies in the way of the files `added` below `root`, once those `deleted` are gone.
-pub(crate) fn find(root: &Path, added: &[PathBuf], deleted: &[PathBuf]) -> Vec<PathBuf> {
+use crate::swap::Swap;
+
+/// What lies in the way of the files that `swaps` add below `root`, once the deleted ones are gone.
+pub(crate) fn find(root: &Path, swaps: &[Swap]) -> Vec<PathBuf> {
+    let deleted = swaps.iter().filter(|swap| swap.old.is_some() && swap.change.new.is_none());
     // Files are told apart by inode, since the file system may ignore case.
-    let deleted = deleted.iter().filter_map(|path| root.join(path).symlink_metadata().ok());
+    let deleted = deleted.filter_map(|swap| root.join(&swap.change.path).symlink_metadata().ok());
     let deleted = DeletedFiles(deleted.map(|file| identity(&file)).collect());
-    let mut found: Vec<_> = added.iter().filter_map(|path| deleted.obstacle(root, path)).collect();
+    let added = swaps.iter().filter(|swap| swap.old.is_none() && swap.change.new.is_some());
+    let mut found: Vec<_> =
+        added.filter_map(|swap| deleted.obstacle(root, &swap.change.path)).collect();
     found.dedup();
     found
+}
+
+/// Whether `folder` holds nothing but folders.
+pub(crate) fn is_hollow(folder: &Path) -> bool {
+    DeletedFiles(HashSet::new()).clears(folder)
 }
 
 fn identity(file: &Metadata) -> (u64, u64) {

@@ -11,6 +11,8 @@ use crate::{
 pub(crate) struct Status {
     /// None before the first commit.
     pub(crate) head: Option<String>,
+    /// None on a detached HEAD.
+    pub(crate) branch: Option<String>,
     pub(crate) staged: Vec<PathBuf>,
     /// Tracked, and not as the index has them.
     pub(crate) modified: Vec<PathBuf>,
@@ -20,6 +22,8 @@ pub(crate) struct Status {
     pub(crate) unmerged: Vec<PathBuf>,
     /// Submodules with changes, and other repositories inside this one.
     pub(crate) nested: Vec<PathBuf>,
+    /// Neither a file nor a link, such as a device that a sandbox has mounted over a file.
+    pub(crate) special: Vec<PathBuf>,
 }
 
 impl Status {
@@ -36,6 +40,13 @@ impl Status {
         ])?;
         let mut status = Self::default();
         git::fields(&output).for_each(|record| status.add(record));
+        let is_special = |path: &mut PathBuf| {
+            let found = git.root().join(path).symlink_metadata();
+            found.is_ok_and(|found| !(found.is_file() || found.is_symlink() || found.is_dir()))
+        };
+        for list in [&mut status.modified, &mut status.deleted, &mut status.untracked] {
+            status.special.extend(list.extract_if(.., is_special));
+        }
         Ok(status)
     }
 
@@ -50,6 +61,9 @@ impl Status {
         match words[..] {
             [b"#", b"branch.oid", commit] if commit != b"(initial)" => {
                 self.head = Some(String::from_utf8_lossy(commit).into());
+            }
+            [b"#", b"branch.head", name] if name != b"(detached)" => {
+                self.branch = Some(String::from_utf8_lossy(name).into());
             }
             [b"?", path] if path.ends_with(b"/") => self.nested.push(git::path(path)),
             [b"?", path] => self.untracked.push(git::path(path)),
@@ -76,12 +90,6 @@ impl Status {
             _ => &mut self.modified,
         };
         list.push(git::path(path));
-    }
-
-    pub(crate) fn is_clean(&self) -> bool {
-        [&self.staged, &self.modified, &self.deleted, &self.untracked]
-            .iter()
-            .all(|paths| paths.is_empty())
     }
 
     /// The files whose bytes git does not have yet.

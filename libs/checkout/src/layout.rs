@@ -22,11 +22,12 @@ pub(super) struct Checkout {
     pub(super) repository: Option<Repository>,
 }
 
-pub(super) struct Repository {
+#[derive(Clone)]
+pub struct Repository {
     /// Holds this work tree's HEAD.
-    pub(super) git_dir: PathBuf,
+    pub git_dir: PathBuf,
     /// Holds the refs and the config that all work trees share.
-    pub(super) common_dir: PathBuf,
+    pub common_dir: PathBuf,
 }
 
 impl Checkout {

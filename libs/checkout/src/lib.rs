@@ -2,8 +2,8 @@
 //!
 //! A fact that cannot be read is left out. It is never guessed, and never an error.
 
-mod applied;
 mod config;
+mod exchanges;
 mod files;
 mod head;
 mod includes;
@@ -21,11 +21,12 @@ use xfer_proto::{limits, path, text, v1::Workspace};
 
 #[cfg(feature = "workdir")]
 pub use self::workdir::{Search, Workdir};
+use self::{config::Config, layout::Checkout};
 pub use self::{
-    applied::{Applied, applied},
+    exchanges::{Exchange, exchanges},
+    layout::Repository,
     machine::Machine,
 };
-use self::{config::Config, layout::Checkout};
 
 /// The git facts of the absolute path `cwd`. Says nothing of the machine.
 pub fn describe(cwd: &Path) -> Workspace {
@@ -46,6 +47,11 @@ pub fn worktrees(cwd: &Path) -> Vec<PathBuf> {
     repository.map(|repository| repository.worktrees()).unwrap_or_default()
 }
 
+/// Where git keeps the work tree whose top is `root`.
+pub fn repository(root: &Path) -> Option<Repository> {
+    Checkout::around(root).filter(|found| found.root == found.cwd)?.repository
+}
+
 fn add_git_facts(workspace: &mut Workspace, checkout: Checkout) {
     let Checkout { mut root, cwd, repository } = checkout;
     if let Some(repository) = &repository {
@@ -63,8 +69,7 @@ fn add_git_facts(workspace: &mut Workspace, checkout: Checkout) {
         workspace.commit = head.commit.unwrap_or_default();
         workspace.repos = config.repos;
         workspace.project = fact(repository.main_name(), limits::TEXT_BYTES);
-        workspace.applied_id =
-            applied::read(repository).pop().map(|last| last.id).unwrap_or_default();
+        exchanges::describe(repository, workspace);
     }
     workspace.root = fact(root.to_str(), limits::PATH_BYTES);
     let subdirectory =

@@ -73,6 +73,11 @@ impl Home {
         self.0.join("docs")
     }
 
+    /// Has a link to each thread's worktree.
+    pub fn worktrees(&self) -> PathBuf {
+        self.dir().join("worktrees")
+    }
+
     pub fn sessions(&self) -> PathBuf {
         self.0.join("sessions")
     }

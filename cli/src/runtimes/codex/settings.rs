@@ -19,8 +19,9 @@ use crate::runtimes::{
 const SERVERS: &str = "mcp_servers";
 const SANDBOX: &str = "sandbox_workspace_write";
 const ROOTS: &str = "writable_roots";
-/// Codex gives an MCP server only the variables that are named.
-const VARIABLES: [&str; 9] = [
+/// Codex gives an MCP server only the variables that are named. git needs the last ones to find
+/// the user's settings, and so the files that they ignore.
+const VARIABLES: [&str; 13] = [
     "XFER_HOME",
     "XFER_NAME",
     "XFER_ID",
@@ -30,6 +31,10 @@ const VARIABLES: [&str; 9] = [
     "XFER_RECEIVER",
     "XFER_TOKEN",
     "XFER_CA_FILE",
+    "XDG_CONFIG_HOME",
+    "GIT_CONFIG_GLOBAL",
+    "GIT_CONFIG_SYSTEM",
+    "GIT_CONFIG_NOSYSTEM",
 ];
 
 pub(super) fn folder() -> anyhow::Result<PathBuf> {

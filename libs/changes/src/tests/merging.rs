@@ -1,5 +1,5 @@
 use super::*;
-use crate::merge::Commits;
+use crate::commits::Commits;
 
 #[test]
 fn edits_of_both_sides_to_uncommitted_work_are_kept() {
@@ -12,7 +12,7 @@ fn edits_of_both_sides_to_uncommitted_work_are_kept() {
 
     assert_eq!(
         pair.hand_back(&worktree).unwrap().to_string(),
-        "Merged 3 files: draft, scrap, src/b"
+        "Merged 3 files: draft, scrap, src/b\nDeleted: scrap"
     );
     assert_eq!(pair.laptop.read("draft"), "1\ndev\n3\n4\n5\n6\n7\n8\nlaptop\n10\n");
     assert_eq!(pair.laptop.git("status --porcelain"), "?? draft\n?? mine");
@@ -49,7 +49,7 @@ fn a_conflict_changes_nothing_and_names_the_files() {
     let worktree = pair.hand_over();
     worktree.write("src/a", "fine").write("src/b", "dev").write("notes", "dev").commit();
     let before = pair.laptop.write("src/b", "laptop").write("notes", "laptop").state();
-    assert_says(pair.hand_back(&worktree).unwrap_err(), "edits here: notes, src/b.");
+    assert_says(pair.hand_back(&worktree).unwrap_err(), "app: notes, src/b.");
     assert_eq!(pair.laptop.state(), before);
 }
 
@@ -63,7 +63,7 @@ fn an_ignored_file_is_never_overwritten() {
     ] {
         let pair = Pair::new();
         let worktree = pair.hand_over();
-        worktree.write(".gitignore", "").write(theirs, "theirs");
+        worktree.write(".gitignore", "").write(theirs, "theirs").git("add -A");
         let before = pair.laptop.write(ours, "precious").state();
         assert_says(pair.hand_back(&worktree).unwrap_err(), &format!("track here: {named}."));
         assert_eq!(pair.laptop.state(), before);
@@ -84,7 +84,7 @@ fn a_checkout_that_did_not_send_the_task_gets_all_of_the_work() {
     let pair = Pair::new();
     pair.laptop.write("src/a", "laptop");
     let worktree = pair.hand_over();
-    let reply = worktree.write("src/b", "dev").send("r1", "dev", Some("laptop"));
+    let reply = worktree.write("src/b", "dev").send("r1");
     pair.laptop.git("worktree add -q ../other");
     let other = Repo(pair.laptop.0.with_file_name("other"));
     reply.merge(&other).unwrap();
@@ -92,24 +92,61 @@ fn a_checkout_that_did_not_send_the_task_gets_all_of_the_work() {
 }
 
 #[test]
-fn a_checkout_that_put_its_work_away_gets_all_of_it_back() {
+fn on_request_a_conflict_is_marked_and_the_rest_is_merged() {
     let pair = Pair::new();
-    pair.laptop.git("switch -q -c topic");
-    pair.laptop.write("src/a", "committed").commit().write("notes", "untracked");
     let worktree = pair.hand_over();
-    pair.laptop.git("stash -u");
-    pair.laptop.git("switch -q main");
-    pair.hand_back(worktree.write("src/b", "dev")).unwrap();
-    assert_eq!(pair.laptop.state(), worktree.state());
+    let reply = worktree.write("src/a", "fine").write("src/b", "dev\n").send("r1");
+    pair.laptop.write("src/b", "laptop\n");
+    let merged = reply.apply(|it| it.merge_into(&pair.laptop.0, OnConflict::Mark)).unwrap();
+    assert_eq!(merged.conflicts, [Path::new("src/b")]);
+    assert_eq!(pair.laptop.read("src/a"), "fine");
+    assert_says(pair.laptop.read("src/b"), "\nlaptop\n=======\ndev\n>>>>>>> ");
+    assert_eq!(pair.laptop.git(&format!("show {}:src/b", reply.packed.changes.snapshot)), "dev");
+
+    // What was resolved stays so in the next round.
+    pair.laptop.write("src/b", "both\n");
+    pair.hand_back(worktree.write("src/a", "finer")).unwrap();
+    assert_eq!([pair.laptop.read("src/a"), pair.laptop.read("src/b")], ["finer", "both\n"]);
 }
 
 #[test]
-fn work_can_go_back_and_forth_on_one_line() {
+fn what_is_inside_a_submodule_is_never_replaced() {
     let pair = Pair::new();
-    pair.laptop.write("src/b", "one");
+    pair.laptop.git(&format!("submodule add -q {}/origin lib", pair.dir.path().display()));
+    pair.laptop.commit().write("lib/unsaved", "precious");
     let worktree = pair.hand_over();
-    pair.hand_back(worktree.write("src/b", "two")).unwrap();
-    pair.laptop.write("src/b", "three").send("r2", "laptop", Some("dev")).merge(&worktree).unwrap();
-    pair.hand_back(worktree.write("src/b", "four")).unwrap();
-    assert_eq!(pair.laptop.read("src/b"), "four");
+    worktree.git("rm -q --cached lib");
+    let before = pair.laptop.state();
+    for entry in [Entry::Link("src".into()), Entry::File("text".into())] {
+        let error = pair.hand_back(worktree.put(Path::new("lib"), &entry)).unwrap_err();
+        assert_says(error, "does not track here: lib.");
+        assert_eq!(pair.laptop.state(), before);
+    }
+    pair.hand_back(worktree.remove("lib")).unwrap();
+    assert_eq!(pair.laptop.read("lib/unsaved"), "precious");
+}
+
+#[test]
+fn an_edit_that_git_is_told_not_to_see_is_kept() {
+    for flag in ["--assume-unchanged", "--skip-worktree"] {
+        let pair = Pair::new();
+        pair.laptop.git(&format!("update-index {flag} src/b"));
+        let before = pair.laptop.write("src/b", "hidden").state();
+        let error = pair.hand_back(pair.hand_over().write("src/b", "dev")).unwrap_err();
+        assert_says(error, "told not to see: src/b");
+        assert_eq!(pair.laptop.state(), before);
+    }
+}
+
+#[test]
+fn a_merged_file_keeps_its_permissions() {
+    let pair = Pair::new();
+    let mode = |path| pair.laptop.0.join(path).metadata().unwrap().permissions().mode() & 0o777;
+    for path in ["src/a", "src/b"] {
+        fs::set_permissions(pair.laptop.0.join(path), PermissionsExt::from_mode(0o600)).unwrap();
+    }
+    let worktree = pair.hand_over();
+    worktree.write("src/a", "edited").put(Path::new("src/b"), &Entry::Program("run".into()));
+    pair.hand_back(&worktree).unwrap();
+    assert_eq!([mode("src/a"), mode("src/b")], [0o600, 0o700]);
 }

@@ -1,24 +1,61 @@
 //! Real repositories: a laptop and a dev box that have cloned one origin.
 
 mod applying;
+mod interrupted;
 mod merging;
+mod model;
 mod packing;
 mod random_trees;
+mod rounds;
+mod undoing;
 mod untrusted;
 
 use std::{
+    cell::RefCell,
     collections::BTreeMap,
     fs,
     os::unix::fs::{PermissionsExt, symlink},
+    panic::{self, AssertUnwindSafe},
     path::{Path, PathBuf},
 };
 
 use tempfile::TempDir;
-use xfer_proto::v1::Handoff;
+use xfer_proto::{HandoffId, v1::Handoff};
 
-use crate::{Error, Incoming, Merged, Packed, git::Git, pack};
+use crate::{
+    Error, Incoming, Merged, OnConflict, Packed, Thread, Worktree, Worktrees, checkout::WORKTREES,
+    git::Git, undo,
+};
 
 const TEN_LINES: &str = "1\n2\n3\n4\n5\n6\n7\n8\n9\n10\n";
+
+thread_local! {
+    static BETWEEN_STEPS: RefCell<Option<Box<dyn FnMut()>>> = const { RefCell::new(None) };
+}
+
+pub(crate) fn between_steps() {
+    BETWEEN_STEPS.with_borrow_mut(|action| action.iter_mut().for_each(|action| action()));
+}
+
+/// Runs `work`, with `action` before step number `step` of its transactions. None if that panics.
+fn at_step<T>(step: usize, action: impl Fn() + 'static, work: impl FnOnce() -> T) -> Option<T> {
+    let mut steps = 0..;
+    BETWEEN_STEPS.set(Some(Box::new(move || {
+        if steps.next() == Some(step) {
+            action();
+        }
+    })));
+    let outcome = panic::catch_unwind(AssertUnwindSafe(work));
+    BETWEEN_STEPS.set(None);
+    outcome.map_err(|cause| assert!(cause.is::<Killed>())).ok()
+}
+
+struct Killed;
+
+/// Stops as a kill does. No transaction takes anything back on its way out of a panic.
+fn kill() {
+    panic::resume_unwind(Box::new(Killed))
+}
 
 struct Pair {
     laptop: Repo,
@@ -43,11 +80,11 @@ impl Pair {
 
     /// The dev box's new worktree for the laptop's changes.
     fn hand_over(&self) -> Repo {
-        self.laptop.send("t1", "laptop", None).worktree(&self.dev).unwrap()
+        self.laptop.send("t1").worktree(&self.dev).unwrap()
     }
 
     fn hand_back(&self, worktree: &Repo) -> Result<Merged, Error> {
-        worktree.send("r1", "dev", Some("laptop")).merge(&self.laptop)
+        worktree.send(&HandoffId::generate()).merge(&self.laptop)
     }
 }
 
@@ -113,14 +150,14 @@ impl Repo {
         fs::read_to_string(self.0.join(path)).unwrap()
     }
 
-    /// Every file outside `.git`.
+    /// Every file outside `.git` and the threads' worktrees.
     fn files(&self) -> BTreeMap<PathBuf, Entry> {
         let (mut files, mut folders) = (BTreeMap::new(), vec![self.0.clone()]);
         while let Some(folder) = folders.pop() {
             for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
                 let found = path.symlink_metadata().unwrap();
                 let entry = match found.permissions().mode() & 0o100 {
-                    _ if path.ends_with(".git") => continue,
+                    _ if path.ends_with(".git") || path.ends_with(WORKTREES) => continue,
                     _ if found.is_dir() => {
                         folders.push(path);
                         continue;
@@ -140,29 +177,64 @@ impl Repo {
         (self.git("rev-parse HEAD"), self.git("ls-files --stage"), self.files())
     }
 
-    fn send(&self, id: &str, sender: &str, replying_to: Option<&str>) -> Sent {
-        let handoff = Handoff { id: id.into(), sender: sender.into(), ..Handoff::default() };
-        Sent { handoff, packed: pack(&self.0, replying_to).unwrap() }
+    /// The laptop's checkouts send to `dev`, and all others to `laptop`.
+    fn ends(&self) -> [&'static str; 2] {
+        if self.0.iter().any(|name| name == "laptop") {
+            ["laptop", "dev"]
+        } else {
+            ["dev", "laptop"]
+        }
+    }
+
+    /// What it would send in the thread `t1`.
+    fn pack(&self) -> Result<Packed, Error> {
+        crate::pack(&self.0, &Thread::new("t1".parse().unwrap()), "next", self.ends()[1])
+    }
+
+    /// In the thread `t1`.
+    fn send(&self, id: &str) -> Sent {
+        self.try_send("t1", id, self.ends()).unwrap()
+    }
+
+    fn try_send(&self, thread: &str, id: &str, [from, to]: [&str; 2]) -> Result<Sent, Error> {
+        let thread = Thread::new(thread.parse().unwrap());
+        let packed = crate::pack(&self.0, &thread, id, to)?;
+        packed.record()?;
+        let handoff = Handoff { id: id.into(), sender: from.into(), ..Handoff::default() };
+        Ok(Sent { handoff, packed, thread })
+    }
+
+    fn has(&self, path: &str) -> bool {
+        self.0.join(path).symlink_metadata().is_ok()
+    }
+
+    fn worktrees(&self) -> Worktrees {
+        Worktrees::new(self.0.with_file_name("links"))
     }
 }
 
 struct Sent {
     handoff: Handoff,
     packed: Packed,
+    thread: Thread,
 }
 
 impl Sent {
     fn apply<T>(&self, how: impl FnOnce(Incoming<'_>) -> T) -> T {
-        let (changes, pack) = (&self.packed.changes, &self.packed.file());
-        how(Incoming { handoff: &self.handoff, changes, pack })
+        let Self { handoff, packed, thread } = self;
+        how(Incoming { handoff, changes: &packed.changes, pack: &packed.file(), thread })
+    }
+
+    fn make(&self, repo: &Repo) -> Result<Worktree, Error> {
+        self.apply(|it| repo.worktrees().apply(&it, &repo.0, &repo.0, OnConflict::Refuse))
     }
 
     fn worktree(&self, repo: &Repo) -> Result<Repo, Error> {
-        self.apply(|incoming| incoming.make_worktree(&repo.0)).map(|made| Repo(made.root))
+        self.make(repo).map(|made| Repo(made.root))
     }
 
     fn merge(&self, repo: &Repo) -> Result<Merged, Error> {
-        self.apply(|incoming| incoming.merge_into(&repo.0))
+        self.apply(|incoming| incoming.merge_into(&repo.0, OnConflict::Refuse))
     }
 }
 

@@ -1,0 +1,151 @@
+//! Removes a thread's worktree once it has nothing that was not sent back.
+
+use std::{
+    fmt, fs,
+    path::{Path, PathBuf},
+};
+
+use crate::{
+    Worktree,
+    checkout::{self, Checkout, entries, remove_folder},
+    error::{Result, listed},
+    git,
+    held::Held,
+    left_out,
+    rounds::{KEPT_FOR, Rounds},
+    snapshot::Snapshot,
+    status::Status,
+    transaction, tree,
+    worktree::{branch_name, shared_folder},
+};
+
+const REFS: &str = "refs/xfer/removed";
+
+/// Why a worktree has to stay. Its `Display` is a clause, such as "it is locked".
+#[derive(Debug, PartialEq, Eq)]
+pub enum Unsent {
+    Files(Vec<PathBuf>),
+    Commits,
+    /// With `git worktree lock`.
+    Locked,
+}
+
+/// What is left of a worktree that was removed.
+pub(crate) struct Removed {
+    pub(crate) snapshot: String,
+    pub(crate) rounds: PathBuf,
+}
+
+impl Worktree {
+    /// The handoffs whose changes it has sent or merged, oldest first.
+    pub fn handoffs(&self) -> Result<Vec<String>> {
+        let rounds = Rounds::read(&checkout::repository(&self.root)?, &self.thread)?;
+        Ok(rounds.live().map(|round| round.id.clone()).collect())
+    }
+
+    /// Removes it, and returns the ref that has its last state; or says why it has to stay.
+    pub fn remove(&self) -> Result<Result<String, Unsent>> {
+        let checkout = Checkout::open(&self.root)?;
+        let shared = shared_folder(&checkout.repository);
+        let _making = checkout::lock(&shared, "worktrees.lock")?;
+        let lock = checkout.lock()?;
+        transaction::recover(&checkout, &lock)?;
+        let (rounds, scratch) =
+            (Rounds::read(&checkout.repository, &self.thread)?, checkout.scratch()?);
+        let git = checkout.git_with_objects(&scratch.0.join("objects"), &[&rounds.objects()])?;
+        let status = Status::read(&checkout.git)?;
+        let mut snapshot = Snapshot::take(&checkout, &git, &status, &scratch.0)?;
+        if let Some(unsent) = unsent(&checkout, &rounds, &status, &mut snapshot)? {
+            return Ok(Err(unsent));
+        }
+
+        let last = snapshot.commit(&snapshot.files_tree, None)?;
+        checkout.publish(&git, &[&last], status.head.as_deref())?;
+        let name = format!("{REFS}/{}", self.thread);
+        checkout.git.bytes(&["update-ref", &name, &last])?;
+        let kept = shared.join("removed").join(&self.thread);
+        remove_folder(&kept)?;
+        rounds.copy_to(&kept)?;
+
+        let common_dir = &checkout.repository.common_dir;
+        let outside = git::Git::at(common_dir).with_variable("GIT_DIR", common_dir);
+        let mut remove = outside.command(&["worktree", "remove", "--force"]);
+        git::run("worktree remove", remove.arg(&self.root))?;
+        let own_branch = status.branch.filter(|name| name.starts_with(&branch_name(&self.thread)));
+        if let Some((branch, head)) = own_branch.zip(status.head) {
+            outside.bytes(&["update-ref", "-d", &format!("refs/heads/{branch}"), &head])?;
+        }
+        forget_old(&outside, &shared)?;
+        Ok(Ok(name))
+    }
+}
+
+fn unsent(
+    checkout: &Checkout,
+    rounds: &Rounds,
+    status: &Status,
+    snapshot: &mut Snapshot,
+) -> Result<Option<Unsent>> {
+    if checkout.repository.git_dir.join("locked").exists() {
+        return Ok(Some(Unsent::Locked));
+    }
+    let git = snapshot.git.clone();
+    let Some(work) = Held::among(rounds.live(), &git, status)?.work(&git)? else {
+        return Ok(Some(Unsent::Commits));
+    };
+    let hidden = snapshot.hidden(&mut git.diff(&work, &snapshot.files_tree)?);
+    snapshot.add(&tree::paths(&hidden))?;
+    let mut files = tree::paths(&git.diff(&work, &snapshot.files_tree)?);
+    files.extend(status.nested.iter().cloned());
+    // Other ignored files are what a build makes again, but for another repository.
+    let ignored = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
+    let is_precious = |path: &PathBuf| {
+        left_out::looks_secret(checkout.root(), path)
+            || holds_checkouts(&checkout.root().join(path))
+    };
+    files.extend(git::fields(&git.bytes(&ignored)?).map(git::path).filter(is_precious));
+    if !files.is_empty() {
+        return Ok(Some(Unsent::Files(files)));
+    }
+    match &status.head {
+        Some(head) if !git.is_ancestor(head, &work)? => Ok(Some(Unsent::Commits)),
+        _ => Ok(None),
+    }
+}
+
+/// Whether `folder`, or a folder directly in it, is the top of a checkout.
+fn holds_checkouts(folder: &Path) -> bool {
+    let inside = entries(folder).unwrap_or_default();
+    inside.iter().any(|path| path.ends_with(".git") || path.join(".git").exists())
+}
+
+pub(crate) fn removed(checkout: &Checkout, thread: &str) -> Result<Option<Removed>> {
+    let rounds = shared_folder(&checkout.repository).join("removed").join(thread);
+    if !rounds.exists() {
+        return Ok(None);
+    }
+    let snapshot = checkout.git.commit(&format!("{REFS}/{thread}"))?;
+    Ok(snapshot.map(|snapshot| Removed { snapshot, rounds }))
+}
+
+/// Drops the last states of the worktrees that were removed long ago.
+fn forget_old(git: &git::Git, shared: &Path) -> Result<()> {
+    for folder in entries(&shared.join("removed"))? {
+        if fs::metadata(&folder)?.modified()?.elapsed().is_ok_and(|age| age > KEPT_FOR) {
+            let thread = folder.file_name().unwrap_or_default().to_string_lossy();
+            git.bytes(&["update-ref", "-d", &format!("{REFS}/{thread}")])?;
+            remove_folder(&folder)?;
+        }
+    }
+    Ok(())
+}
+
+impl fmt::Display for Unsent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Files(paths) => write!(f, "it has work that was not sent: {}", listed(paths)),
+            Self::Commits => write!(f, "it has commits that were not sent"),
+            Self::Locked => write!(f, "it is locked"),
+        }
+    }
+}
