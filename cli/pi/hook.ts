@@ -2,6 +2,7 @@
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { type FSWatcher, watch } from "node:fs";
 import { text } from "node:stream/consumers";
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { PROGRAM } from "./program.ts";
@@ -12,7 +13,11 @@ const WAKE = 2;
 interface Answer {
   forModel?: string;
   systemMessage?: string;
+  /** A file that changes when xfer has a line for the person. */
+  watch?: string;
 }
+
+let alerts: FSWatcher | undefined;
 
 async function run(ctx: ExtensionContext, event: string, flags: string[], signal?: AbortSignal) {
   const child = spawn(PROGRAM, ["hook", "--runtime", "pi", ...flags], { signal });
@@ -37,10 +42,22 @@ async function run(ctx: ExtensionContext, event: string, flags: string[], signal
 /** Tells xfer of an event. Returns the mail that the model should see now, if any. */
 export async function report(ctx: ExtensionContext, event: string): Promise<string | undefined> {
   const { output, remark } = await run(ctx, event, []);
-  const { forModel, systemMessage } = JSON.parse(output || "{}") as Answer;
+  const { forModel, systemMessage, watch: file } = JSON.parse(output || "{}") as Answer;
   if (remark) ctx.ui.notify(remark, "warning");
   if (systemMessage) ctx.ui.notify(systemMessage, "info");
+  if (file && ctx.hasUI) watchForAlerts(ctx, file);
   return forModel;
+}
+
+/** If an alert fails, the next event shows its line. */
+function watchForAlerts(ctx: ExtensionContext, file: string): void {
+  stopAlerts();
+  alerts = watch(file, { persistent: false }, () => report(ctx, "alert").catch(() => {}));
+  alerts.on("error", stopAlerts);
+}
+
+export function stopAlerts(): void {
+  alerts?.close();
 }
 
 /** Returns the words of a wake-up once one is due, or nothing if xfer has stopped waiting. */

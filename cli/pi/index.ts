@@ -6,7 +6,7 @@ import type {
   ExtensionAPI,
   ExtensionContext,
 } from "@earendil-works/pi-coding-agent";
-import { report } from "./hook.ts";
+import { report, stopAlerts } from "./hook.ts";
 import { PROGRAM } from "./program.ts";
 import { Waker } from "./waker.ts";
 
@@ -55,5 +55,8 @@ export default function xfer(pi: ExtensionAPI): void {
     waker.start(ctx);
   });
 
-  pi.on("session_shutdown", () => waker.stop());
+  pi.on("session_shutdown", () => {
+    waker.stop();
+    stopAlerts();
+  });
 }

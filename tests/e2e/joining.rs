@@ -170,7 +170,7 @@ fn joining_names_the_mail_that_stays_behind_and_keeps_the_old_settings() {
     let first = fs::read_to_string(laptop.path().join("config.toml")).unwrap();
     let again = xfer(&laptop, &["join", &invite(&hub, "bob")]).run().stderr;
     let (_, copy) = again.split_once("earlier settings are in ").unwrap();
-    assert_eq!(fs::read_to_string(copy.trim()).unwrap(), first);
+    assert_eq!(fs::read_to_string(copy.lines().next().unwrap()).unwrap(), first);
 }
 
 #[test]
@@ -227,4 +227,18 @@ async fn the_default_name_is_one_that_the_token_covers() {
         let sender = stack.api().status(label).await.unwrap().handoff.unwrap().sender;
         assert!(sender.starts_with(start), "{sender} for {names}");
     }
+}
+
+#[test]
+fn joining_says_which_names_change_and_a_new_name_is_made_to_fit_or_refused() {
+    let ((hub, _up), home) = (shared_hub(), scratch());
+    xfer(&home, &["name", "reviewer"]).run().ok();
+    let joined = xfer(&home, &["join", invite(&hub, "alice").trim()]).run();
+    assert_has(&joined.stderr, "was reviewer, and is now alice-");
+    assert_eq!(xfer(&home, &["name", "reviewer"]).run().ok(), "alice-reviewer\n");
+    assert_has(&xfer(&home, &["recv"]).run().fails(3), "no mail for alice-reviewer");
+
+    let exact = xfer(&hub, &["token", "add", "ci"]).run().ok();
+    let refused = xfer(&home, &["name", "reviewer"]).env("XFER_TOKEN", exact.trim()).run();
+    assert_has(&refused.fails(1), "it covers ci");
 }

@@ -66,6 +66,7 @@ def _text_of(content):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.requests.append(json.dumps(request))
         turn = self.server.format(self.path, request)
         turn.answer_if_aside()
         if turn.answer.empty():
@@ -88,6 +89,8 @@ class MockModel(ThreadingHTTPServer):
         self.format = format
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.turns = queue.Queue()
+        # Every one, also those that are no part of a conversation.
+        self.requests = []
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
 
     def next_turn(self):

@@ -10,6 +10,7 @@ use xfer_proto::{
 
 use super::{Context, recv};
 use crate::{
+    hub::Caller,
     session,
     views::{self, output},
 };
@@ -58,7 +59,11 @@ pub(super) async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
             if context.json {
                 return agents.iter().try_for_each(output::json);
             }
-            Ok(views::agents(&agents, context.actor().await.ok().map(|me| me.name)).print()?)
+            views::agents(&agents, context.actor().await.ok().map(|me| me.name)).print()?;
+            if Caller::current().is_person() {
+                views::people::held_for(&agents).iter().for_each(|line| output::remark(line));
+            }
+            Ok(())
         }
         Some(Action::Add { agent, describe, cwd, take_over }) => {
             let name: Name = agent.parse()?;

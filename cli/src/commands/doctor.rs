@@ -13,11 +13,11 @@ use xfer_proto::{
 
 use super::Context;
 use crate::{
-    hub::Log,
+    hub::{Caller, Log},
     ops::setup,
     runtimes::{self, SetupRecord},
     views::{
-        output,
+        output, people,
         table::{BAD, Cell, GOOD, Table},
     },
 };
@@ -37,6 +37,10 @@ pub(super) async fn run(context: &Context) -> anyhow::Result<()> {
     let mut doctor =
         Doctor { context, client: context.client()?.without_retries(), report: Table::default() };
     let outcome = doctor.examine().await;
+    let outcome = match outcome {
+        Ok(()) => doctor.note_held_mail().await,
+        failed => failed,
+    };
     let runtimes = doctor.examine_runtimes().await;
     for (whose, log) in
         [("hub's", Log::of_hub(&context.home)), ("keepers'", Log::of_keepers(&context.home))]
@@ -115,6 +119,16 @@ impl Doctor<'_> {
             Ok(())
         };
         self.hop("delivery and ack", receiving).await
+    }
+
+    /// Some runtimes cannot tell of it while they are idle, so it may look like lost mail.
+    async fn note_held_mail(&mut self) -> anyhow::Result<()> {
+        if !self.context.json && Caller::current().is_person() {
+            for line in people::held_for(&self.client.agents(None).await?) {
+                self.report.row(["-".into(), line.into()]);
+            }
+        }
+        Ok(())
     }
 
     /// A runtime that was never set up is no fault.

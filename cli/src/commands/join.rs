@@ -12,6 +12,7 @@ use xfer_proto::Name;
 use super::{Context, doctor};
 use crate::{
     hub::{self, Invitation, Settings, share},
+    session::names,
     views::output,
 };
 
@@ -36,12 +37,14 @@ pub(super) async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
 
     try_hub(&invitation, label).await?;
     let stranded = local_mail(context).await;
+    let old_name = names::of_checkout(home, &context.workdir()?)?;
     save(home, &invitation)?;
 
     let hub = invitation.receiver;
     let words = format!("Joined {hub}. Your names are {label} and {label}-*.");
     let json = serde_json::json!({ "hub": hub, "label": *label });
     output::line(&if context.json { json.to_string() } else { words })?;
+    tell_of_names(context, old_name)?;
     let config = home.config();
     let way_back = format!("move {} away to read it", config.display());
     match stranded {
@@ -56,6 +59,28 @@ pub(super) async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
     }
     for name in OVERRIDES.iter().filter(|name| env::var_os(name).is_some_and(|v| !v.is_empty())) {
         output::remark(&format!("{name} is set and wins over {}; unset it", config.display()));
+    }
+    Ok(())
+}
+
+/// A new token covers other names than the last one did.
+fn tell_of_names(context: &Context, old_name: Name) -> anyhow::Result<()> {
+    let home = &context.home;
+    let name = names::of_checkout(home, &context.workdir()?)?;
+    if name != old_name {
+        output::remark(&format!(
+            "your name here was {old_name}, and is now {name}; restart any agent that is running"
+        ));
+    }
+    for lost in names::chosen(home).into_iter().filter(|&name| !names::is_covered(home, name)) {
+        output::remark(&format!(
+            "your token does not cover the name {lost}; `xfer name {lost}` in that checkout makes it fit"
+        ));
+    }
+    if let Some(given) = context.given_name.filter(|&name| !names::is_covered(home, name)) {
+        output::remark(&format!(
+            "your token does not cover {given}, which --as or XFER_NAME gives"
+        ));
     }
     Ok(())
 }

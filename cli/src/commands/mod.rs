@@ -1,5 +1,6 @@
 //! The command line, and one module for each group of commands.
 
+mod accept;
 mod agents;
 mod apply;
 mod context;
@@ -29,7 +30,7 @@ use svc_base::Home;
 use xfer_proto::Name;
 
 use self::context::Context;
-use crate::{exec, views::output};
+use crate::{exec, hub::Caller, views::output};
 
 const OVERVIEW: &str = "\
 Example:
@@ -92,6 +93,11 @@ enum ClientCommand {
     /// Finish a handoff, or reject it
     #[command(after_help = "Example:\n  xfer ack ID --reject 'That is not my repository.'")]
     Ack(handoff::AckArgs),
+    /// Let another person's mail through to your agents, or list what is held
+    #[command(
+        after_help = "Example:\n  xfer accept\n  xfer accept bob\n  xfer accept bob --remove"
+    )]
+    Accept(accept::Args),
     /// Withdraw a handoff that you sent
     #[command(after_help = "Example:\n  xfer cancel ID")]
     Cancel(handoff::CancelArgs),
@@ -152,6 +158,10 @@ impl Cli {
             Command::Up(args) => return up::run(args),
             Command::Client(command) => command,
         };
+        match command {
+            ClientCommand::Mcp(_) | ClientCommand::Hook(_) => Caller::Model.declare(),
+            _ => Caller::of_shell().declare(),
+        }
         let run = || {
             let given_name = Name::parse_optional("--as", &self.name.unwrap_or_default())?;
             let context = Context { home: Home::locate()?, given_name, json: self.json };
@@ -174,6 +184,7 @@ impl ClientCommand {
             Self::Listen(args) => listen::run(&context, args).await?,
             Self::Recv(args) => recv::run(&context, args).await?,
             Self::Ack(args) => handoff::ack(&context, args).await?,
+            Self::Accept(args) => accept::run(&context, args).await?,
             Self::Cancel(args) => handoff::cancel(&context, args).await?,
             Self::Show(args) => handoff::show(&context, args).await?,
             Self::Apply(args) => apply::run(&context, args).await?,

@@ -3,7 +3,7 @@
 use xfer_proto::{Name, v1::Agent};
 
 use super::Context;
-use crate::{ops, views::output};
+use crate::{ops, session::names, views::output};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -14,9 +14,13 @@ pub(super) struct Args {
 
 pub(super) async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
     let actor = context.actor().await?;
-    if let Some(name) = args.name {
+    let fitted = args.name.map(|name| names::fitted(&context.home, name)).transpose()?;
+    if let Some((wanted, name)) = args.name.zip(fitted) {
         if let Some(old) = ops::name::rename(&actor, name).await? {
             output::remark(&format!("mail still waits for {old}; `xfer recv --as {old}` takes it"));
+        }
+        if name != wanted {
+            output::remark(&format!("your token does not cover {wanted}, so the name is {name}"));
         }
         if let Some(given) =
             context.given_name.filter(|&it| it != name && actor.session().is_none())
@@ -24,6 +28,6 @@ pub(super) async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
             output::remark(&format!("--as or XFER_NAME still makes this shell {given}"));
         }
     }
-    let name = args.name.unwrap_or(actor.name);
+    let name = fitted.unwrap_or(actor.name);
     context.report(&Agent { name: name.to_string(), ..Agent::default() }, &name)
 }

@@ -6,7 +6,10 @@ use receiver_svc::auth::{Scope, TokenFile};
 use xfer_proto::Name;
 
 use super::Context;
-use crate::views::{output, table::Table};
+use crate::{
+    hub::Caller,
+    views::{output, table::Table},
+};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -59,6 +62,9 @@ pub(super) fn run(context: &Context, args: Args) -> anyhow::Result<()> {
             output::remark(&format!("added {label}, covering {scope}, to {path}"));
         }
         Action::Mine { label, remove } => {
+            if !remove {
+                Caller::current().ensure_person("xfer token mine")?;
+            }
             let person = file.set_mine(label, !remove)?;
             output::remark(&format!("{label} now counts as the person {person}"));
         }

@@ -44,6 +44,7 @@ pub(super) async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
     let (inbox, deadline) = (actor.inbox(None)?, ops::deadline(args.timeout));
     let (mut wait, mut not_done) =
         (Wait::new(&actor, inbox.client(), &args.ids, args.any)?, Vec::new());
+    wait.held().await?.iter().for_each(|held| output::remark(held));
     loop {
         let Progress { ended, hints } = wait.next(deadline).await?;
         hints.iter().for_each(|hint| output::remark(hint));

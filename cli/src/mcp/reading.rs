@@ -2,18 +2,21 @@
 
 use std::time::Duration;
 
-use anyhow::Context as _;
+use anyhow::{Context as _, ensure};
 use rmcp::model::RequestId;
 use xfer_changes::OnConflict;
 use xfer_client::Mail;
-use xfer_proto::v1::ConsumerOptions;
+use xfer_proto::v1::{ConsumerOptions, Handoff};
 
 use super::{
     pages::{RESULT_BYTES, Texts, page},
     params,
     server::{Server, deadline},
 };
-use crate::ops::{self, Actor, UNKNOWN_WORKDIR, changes};
+use crate::{
+    ops::{self, Actor, UNKNOWN_WORKDIR, changes},
+    views::people,
+};
 
 pub(super) async fn receive(
     server: &Server,
@@ -34,7 +37,7 @@ pub(super) async fn receive(
     };
     let handoff = envelope.handoff.filter(|handoff| !handoff.is_notice());
     let room = RESULT_BYTES.saturating_sub(envelope.text.len());
-    let page = handoff.map(|handoff| page(&handoff.document, 0, room)).transpose()?;
+    let page = handoff.map(|handoff| page_of(&handoff, 0, room)).transpose()?;
     server.ack_when_seen(actor, call, inbox, vec![id], Some(envelope.edit_dir.into())).await;
     Ok([envelope.text].into_iter().chain(page.unwrap_or_default()).collect())
 }
@@ -44,11 +47,19 @@ pub(super) async fn read(server: &Server, actor: &Actor, params: params::Read) -
     if let Some(session) = actor.session() {
         session.note_used(id).await;
     }
-    let document = match last_read.take() {
-        Some((last, document)) if last == id => document,
-        _ => actor.client()?.document(id).await?,
+    let handoff = match last_read.take() {
+        Some(last) if last.id == *id => last,
+        _ => actor.client()?.status_with_document(id).await?.handoff.unwrap_or_default(),
     };
-    page(&last_read.insert((id, document)).1, params.offset.unwrap_or(0), RESULT_BYTES)
+    ensure!(!handoff.document.is_empty(), xfer_client::Error::DocumentGone(id));
+    page_of(last_read.insert(handoff), params.offset.unwrap_or(0), RESULT_BYTES)
+}
+
+/// The first page also has what the envelope did not quote.
+fn page_of(handoff: &Handoff, offset: usize, bytes: usize) -> Texts {
+    let preface = people::preface(handoff).filter(|_| offset == 0);
+    let room = bytes.saturating_sub(preface.as_ref().map_or(0, String::len));
+    Ok(preface.into_iter().chain(page(&handoff.document, offset, room)?).collect())
 }
 
 /// They go only to xfer's own folder, whatever the agent or the sender asks.

@@ -7,7 +7,10 @@ use svc_base::Home;
 use tokio::sync::{Mutex, OnceCell};
 use xfer_checkout::Search;
 use xfer_client::Inbox;
-use xfer_proto::{HandoffId, v1::Activity};
+use xfer_proto::{
+    HandoffId,
+    v1::{Activity, Handoff},
+};
 
 use super::{acking::Acks, client::ClientInfo};
 use crate::ops::{Actor, SHORTEST_TIMEOUT};
@@ -21,7 +24,7 @@ pub(super) struct Server {
     pub(super) client: ClientInfo,
     pub(super) acks: Arc<Acks>,
     /// Kept, so that reading a document in pages fetches it once.
-    pub(super) last_read: Mutex<Option<(HandoffId, String)>>,
+    pub(super) last_read: Mutex<Option<Handoff>>,
     registered: OnceCell<()>,
 }
 

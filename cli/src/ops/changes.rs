@@ -16,7 +16,7 @@ use xfer_proto::{
 };
 
 use super::Actor;
-use crate::hub;
+use crate::hub::{self, Caller};
 
 /// Packs the checkout that is `handoff`'s origin, and describes the pack in `handoff`, which gets
 /// an id if it has none. Returns the file to attach too.
@@ -78,9 +78,13 @@ pub(crate) async fn apply(
 ) -> anyhow::Result<Worktree> {
     let (client, worktrees) = (actor.client()?, worktrees(&actor.home));
     let handoff = client.status(id).await?.handoff.unwrap_or_default();
-    let agent = here.agent(search).await;
+    let mut agent = here.agent(search).await;
+    // Another person must not choose among a session's repositories by naming a remote.
+    if handoff.other_person && !Caller::current().is_person() {
+        agent.checkouts.clear();
+    }
     let sender = handoff.workspace().cloned().unwrap_or_default();
-    let roots = candidates(&agent, &sender);
+    let roots = candidates(&agent, &sender, handoff.other_person);
     let known = worktrees.find(thread_id(&handoff), &roots)?;
     if handoff.changes.is_none() {
         return known.with_context(|| no_changes(&handoff));
@@ -110,11 +114,12 @@ pub(crate) async fn apply(
     applied.await?
 }
 
-/// The checkouts that may be of the sender's repository, the likeliest first.
-fn candidates(agent: &Agent, sender: &Workspace) -> Vec<PathBuf> {
+/// The checkouts that may be of the sender's repository, the likeliest first. A path that
+/// another person gives is never one of them.
+fn candidates(agent: &Agent, sender: &Workspace, is_other_person: bool) -> Vec<PathBuf> {
     let Some(own) = &agent.workspace else { return Vec::new() };
     let matching = agent.matches(sender).checkouts.into_iter().filter(|c| c.shares_repo(sender));
-    let senders = Some(sender).filter(|sender| sender.shares_machine(own));
+    let senders = Some(sender).filter(|sender| !is_other_person && sender.shares_machine(own));
     // Where remotes cannot tell, the user's choice of directory does.
     let may_match =
         own.repos.is_empty() || sender.repos.is_empty() || own.kinship(sender) > Kinship::Unrelated;
@@ -183,11 +188,13 @@ async fn thread_of(
     Ok(thread)
 }
 
-/// None for no id, and for a handoff that the hub does not show to this token.
+/// None for no id, and for a handoff that the hub does not show to this caller.
 async fn visible(client: &Client, id: &str) -> anyhow::Result<Option<Handoff>> {
     let Some(id) = HandoffId::parse_optional("reply_to", id)? else { return Ok(None) };
     match client.status(id).await {
-        Err(error) if error.code() == Some(Code::NotFound) => Ok(None),
+        Err(error) if matches!(error.code(), Some(Code::NotFound | Code::PermissionDenied)) => {
+            Ok(None)
+        }
         status => Ok(status?.handoff),
     }
 }

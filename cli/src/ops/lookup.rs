@@ -45,7 +45,7 @@ pub(crate) async fn tasks(
     Ok((found, has_more))
 }
 
-/// Every handoff that `reply_to` links to `status` and that the token may see, oldest first.
+/// Every handoff that `reply_to` links to `status` and that the caller may see, oldest first.
 pub(crate) async fn conversation(
     client: &Client,
     status: &HandoffStatus,
@@ -55,7 +55,9 @@ pub(crate) async fn conversation(
         && let Ok(parent) = found[0].handoff().reply_to.parse()
     {
         match client.status(parent).await {
-            Err(error) if error.code() == Some(Code::NotFound) => break,
+            Err(error) if matches!(error.code(), Some(Code::NotFound | Code::PermissionDenied)) => {
+                break;
+            }
             parent => found.insert(0, parent?),
         }
     }

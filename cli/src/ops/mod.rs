@@ -1,5 +1,6 @@
 //! What a command or a tool can do, each written once. Nothing here parses arguments or prints.
 
+pub(crate) mod accept;
 mod actor;
 pub(crate) mod changes;
 pub(crate) mod finish;

@@ -12,6 +12,9 @@ impl Sent {
     /// stay in its own checkout. A plain send from a lone checkout makes no call.
     pub(crate) async fn placement(&self, client: &Client, option: &str) -> Option<String> {
         let (id, sent) = (self.id, &self.handoff);
+        if self.receipt.held {
+            return None;
+        }
         let client = client.without_retries();
         let origin = sent.workspace().filter(|_| sent.kind() != Kind::Notification)?;
         let mut target = sent.edit_target();

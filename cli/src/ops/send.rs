@@ -13,7 +13,7 @@ use xfer_proto::{
 };
 
 use super::{Actor, SHORTEST_TIMEOUT, UNKNOWN_WORKDIR, changes};
-use crate::session::names;
+use crate::{hub::Caller, session::names};
 
 /// What a sender has chosen. The hub decides whatever is left at its default.
 #[derive(Default)]
@@ -120,6 +120,7 @@ async fn header(actor: &Actor, client: &Client, draft: &Draft) -> anyhow::Result
         kind: draft.kind.into(),
         edit_target: draft.edit_target.into(),
         failed: draft.failed,
+        by_hand: draft.reply_to.is_some() && Caller::current().is_person(),
         ttl: draft.ttl.map(TryInto::try_into).transpose()?,
         ..address(actor, client, draft).await?
     })

@@ -12,6 +12,7 @@ use xfer_proto::{
 };
 
 use super::Actor;
+use crate::views::people::IS_HELD;
 
 /// Hides the round trips to a distant hub, and stays well within its memory for responses.
 const FETCHES_AT_ONCE: usize = 16;
@@ -71,6 +72,12 @@ impl Wait {
         self.open.len() <= self.may_stay_open
     }
 
+    /// A sentence for each task that is held now, which nobody may look at for a long time.
+    pub(crate) async fn held(&self) -> anyhow::Result<Vec<String>> {
+        let found = self.client.wait_for_tasks(&self.open, 0, Instant::now()).await?;
+        Ok(found.statuses.iter().filter(|status| status.held).map(standing).collect())
+    }
+
     /// Returns when a task ends, when mail comes for the sender, or at `until`.
     pub(crate) async fn next(&mut self, until: Instant) -> anyhow::Result<Progress> {
         let found = self.client.wait_for_tasks(&self.open, self.arrivals, until).await?;
@@ -94,7 +101,7 @@ impl Wait {
         let unseen = tasks
             .iter()
             .rev()
-            .filter(|task| task.state() == State::Queued)
+            .filter(|task| task.state() == State::Queued && !task.held)
             .map(HandoffStatus::handoff);
         Ok(unseen
             .filter(|task| task.recipient == *me && self.mentioned.insert(task.id.clone()))
@@ -106,12 +113,17 @@ impl Wait {
 
     /// Names the tasks that have not ended, such as `t1 is still working (bob)`.
     pub(crate) fn still_open(&self) -> Option<String> {
-        let each = self.statuses.iter().map(|status| {
-            let Handoff { id, recipient, .. } = status.handoff();
-            format!("{id} is still {} ({recipient})", status.outcome().word())
-        });
+        let each = self.statuses.iter().map(standing);
         (!self.open.is_empty()).then(|| each.collect::<Vec<_>>().join(", "))
     }
+}
+
+fn standing(task: &HandoffStatus) -> String {
+    let Handoff { id, recipient, .. } = task.handoff();
+    if task.held {
+        return format!("{id} ({recipient}) is {IS_HELD}");
+    }
+    format!("{id} is still {} ({recipient})", task.outcome().word())
 }
 
 /// Fetches the first answer that was not cancelled.

@@ -75,6 +75,8 @@ pub(crate) enum Kind {
     /// As `Halt`, and the runtime takes no wake-up before the next prompt.
     Pause,
     End,
+    /// The keeper has changed a file that the runtime watches, to have a line shown to the person.
+    Alert,
     /// One that only a later version of xfer knows.
     #[serde(other)]
     Unknown,

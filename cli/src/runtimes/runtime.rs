@@ -64,6 +64,9 @@ pub(crate) trait Runtime: Sync {
     /// Whether the run ends after one prompt.
     fn is_one_shot(&self, input: &Input, runtime: &Process) -> bool;
 
+    /// Variables that it sets in its agent's shell, and never in its user's terminal.
+    fn shell_variables(&self) -> &'static [&'static str];
+
     /// The sessions whose shell this process may be in, likeliest first.
     fn keys_in_shell(&self) -> Vec<SessionKey>;
 
@@ -120,6 +123,12 @@ pub(crate) trait Runtime: Sync {
 
     /// The answer that refuses a tool which is not for a subagent, if `input` is such a call.
     fn refusal(&self, _input: &Input) -> Option<Value> {
+        None
+    }
+
+    /// The answer to a start which has it send [`Kind::Alert`](super::Kind::Alert) whenever `file`
+    /// changes. None if it runs no hook while it is idle.
+    fn watch(&self, _file: &Path) -> Option<Value> {
         None
     }
 

@@ -34,6 +34,11 @@ pub(super) fn socket(home: &Home, key: &SessionKey) -> PathBuf {
     path(home, &key, "sock")
 }
 
+/// The file that the keeper at `socket` changes to get an idle runtime to run its hook.
+pub(super) fn alert(socket: &Path) -> PathBuf {
+    socket.with_extension("alert")
+}
+
 /// Whether a keeper left `socket` behind for this session, and not for an earlier process that
 /// had the same id.
 pub(super) fn is_of_live_session(socket: &Path, key: &SessionKey) -> bool {

@@ -2,14 +2,16 @@
 //! that it gives.
 
 use std::{
-    env, io,
+    env,
+    fs::File,
+    io,
     path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 
 use anyhow::Context as _;
 use serde::de::DeserializeOwned;
-use serde_json::json;
+use serde_json::{Value, json};
 use svc_base::Home;
 
 use super::{
@@ -84,7 +86,8 @@ impl<'a> Hook<'a> {
         let Answer { for_model, for_person, .. } = answer;
         let shown = for_model.map(|text| self.runtime.show(&self.input, &text, kind == Kind::Stop));
         let is_awaited = shown.is_some();
-        let mut output = shown.unwrap_or_default();
+        let watch = || (kind == Kind::Start).then(|| self.watch_for_alerts()).flatten();
+        let mut output = shown.or_else(watch).unwrap_or_default();
         if let Some(line) = for_person {
             output["systemMessage"] = line.into();
         }
@@ -100,6 +103,16 @@ impl<'a> Hook<'a> {
     /// Returns true when it is time to wake the agent, and false when there is no need to wait.
     pub(crate) async fn wait_for_mail(&self) -> anyhow::Result<bool> {
         Ok(self.ask(&Request::Wait, Duration::MAX).await?.1)
+    }
+
+    /// Without the file, a line for the person waits for the next event.
+    fn watch_for_alerts(&self) -> Option<Value> {
+        if self.runtime.is_one_shot(&self.input, &self.process) {
+            return None;
+        }
+        let file = files::alert(&self.socket());
+        let answer = self.runtime.watch(&file)?;
+        File::options().append(true).create(true).open(file).ok().map(|_| answer)
     }
 
     fn socket(&self) -> PathBuf {

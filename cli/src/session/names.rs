@@ -1,8 +1,9 @@
 //! The name of a checkout, which its first session takes, and a plain shell there acts under.
 
-use std::env;
+use std::{env, fs};
 
-use receiver_svc::auth;
+use anyhow::ensure;
+use receiver_svc::auth::{self, Scope};
 use sha2::{Digest, Sha256};
 use svc_base::Home;
 use xfer_checkout::Workdir;
@@ -11,6 +12,7 @@ use xfer_proto::{HandoffId, Name, path};
 
 use super::files;
 
+const NAME_BYTES: usize = 64;
 const FOLDER_BYTES: usize = 48;
 /// Leaves room for a session's suffix.
 const DEFAULT_NAME_BYTES: usize = 56;
@@ -19,7 +21,32 @@ const DEFAULT_NAME_BYTES: usize = 56;
 pub(crate) fn of_checkout(home: &Home, workdir: &Workdir) -> anyhow::Result<Name> {
     let default = default(home, workdir)?;
     let chosen: Option<String> = files::load(&files::path(home, &default, "name"));
-    Ok(chosen.map_or(Ok(default), |name| name.parse())?)
+    let chosen = chosen.map(|name| name.parse()).transpose()?;
+    Ok(chosen.and_then(|name| fitted(home, name).ok()).unwrap_or(default))
+}
+
+/// Every name that `xfer name` has given to a checkout on this machine.
+pub(crate) fn chosen(home: &Home) -> Vec<Name> {
+    let entries = fs::read_dir(home.sessions()).into_iter().flatten().flatten();
+    let named = entries.map(|it| it.path()).filter(|it| it.extension() == Some("name".as_ref()));
+    named.filter_map(|file| files::load::<String>(&file)?.parse().ok()).collect()
+}
+
+/// The names that the token covers. None for all of them.
+fn scope(home: &Home) -> Option<Scope> {
+    auth::scope_of(&Config::load(home).ok()?.token?)
+}
+
+pub(crate) fn is_covered(home: &Home, name: Name) -> bool {
+    scope(home).is_none_or(|scope| scope.covers(&name))
+}
+
+/// `name`, behind the token's prefix if it needs that. Fails if the token cannot cover it so.
+pub(crate) fn fitted(home: &Home, name: Name) -> anyhow::Result<Name> {
+    let Some(scope) = scope(home) else { return Ok(name) };
+    let fitted = scope.fit(name, NAME_BYTES);
+    ensure!(fitted.ends_with(&*name), "your token does not cover {name}; it covers {scope}");
+    Ok(fitted)
 }
 
 pub(crate) fn choose(home: &Home, workdir: &Workdir, name: Name) -> anyhow::Result<()> {
@@ -40,9 +67,7 @@ fn default(home: &Home, workdir: &Workdir) -> anyhow::Result<Name> {
     let folder =
         if folder.is_empty() { "agent" } else { &folder[..folder.len().min(FOLDER_BYTES)] };
     let name = format!("{folder}-{}", hex::encode(&hash[..3])).parse()?;
-    let token = Config::load(home).ok().and_then(|config| config.token);
-    let scope = token.as_deref().and_then(auth::scope_of);
-    Ok(scope.map_or(name, |scope| scope.fit(name, DEFAULT_NAME_BYTES)))
+    Ok(scope(home).map_or(name, |scope| scope.fit(name, DEFAULT_NAME_BYTES)))
 }
 
 /// The handoff being handled, if this process is inside a `listen --exec` handler of `name`.

@@ -1,6 +1,7 @@
 //! The contract's messages in words, for people and for models.
 
 pub(crate) mod output;
+pub(crate) mod people;
 pub(crate) mod table;
 
 use std::time::SystemTime;
@@ -14,13 +15,16 @@ use xfer_proto::{
     },
 };
 
-use crate::views::table::{Cell, GOOD, HEADING, Table};
+use crate::views::table::{Cell, GOOD, HEADING, PENDING, Table};
 
 const SUMMARY_CHARS: usize = 60;
 
 pub(crate) fn sent(id: &str, recipient: &str, receipt: Receipt) -> String {
     if receipt.duplicate {
         return format!("Already sent {id} to {recipient}; nothing new was stored.");
+    }
+    if receipt.held {
+        return format!("Sent {id} to {recipient}; it is {}.", people::IS_HELD);
     }
     let prospect = match receipt.recipient_activity() {
         _ if !receipt.recipient_online => "; it waits in their mailbox",
@@ -71,7 +75,7 @@ pub(crate) fn agents(agents: &[AgentStatus], me: Option<Name>) -> Table {
         table.row([
             format!("{}{you}", agent.name).into(),
             presence(status),
-            status.waiting.to_string().into(),
+            people::waiting(status).into(),
             place.unwrap_or_default().into(),
             (&agent.description).into(),
         ]);
@@ -105,12 +109,16 @@ pub(crate) fn more_history(mut table: Table, statuses: &[HandoffStatus]) -> Tabl
             ago(status.accepted_at).into(),
             sender(handoff).into(),
             (&handoff.recipient).into(),
-            Cell::state(status.state()),
+            or_held(status, Cell::state(status.state())),
             Cell::outcome(status.outcome()),
             summary(handoff),
         ]);
     }
     table
+}
+
+fn or_held(status: &HandoffStatus, usual: Cell) -> Cell {
+    if status.held { Cell::styled(PENDING, "held") } else { usual }
 }
 
 pub(crate) fn no_tasks(me: Name, all: bool) -> String {
@@ -129,7 +137,7 @@ pub(crate) fn tasks(statuses: &[HandoffStatus], me: Name) -> Table {
         };
         table.row([
             (&task.id).into(),
-            Cell::outcome(status.outcome()),
+            or_held(status, Cell::outcome(status.outcome())),
             who.into(),
             ago(status.accepted_at).into(),
             summary(task),
@@ -220,9 +228,11 @@ pub(crate) fn status(status: &HandoffStatus, others: &[HandoffStatus]) -> Table 
         table.row([Cell::styled(HEADING, "Outcome"), Cell::outcome(status.outcome())]);
     }
     let facts = [
+        ("Held", if status.held { format!("It is {}.", people::IS_HELD) } else { String::new() }),
         ("Reason", status.reject_reason.clone()),
         ("Progress", progress(status)),
         ("From", sender(handoff).to_owned()),
+        ("Person", people::person(handoff).unwrap_or_default()),
         ("On behalf of", handoff.on_behalf_of.clone()),
         ("To", handoff.recipient.clone()),
         ("Summary", handoff.summary.clone()),

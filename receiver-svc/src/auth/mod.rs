@@ -88,6 +88,13 @@ impl Authority {
         self.loaded().grants.values().any(|grant| grant.person == person)
     }
 
+    /// The names of each token that is not `person`'s.
+    pub(crate) fn scopes_of_others(&self, person: Name) -> Vec<Scope> {
+        let loaded = self.loaded();
+        let others = loaded.grants.values().filter(|grant| grant.person != person);
+        others.map(|grant| grant.scope.clone()).collect()
+    }
+
     pub(crate) async fn follow_file(self: Arc<Self>, drain: Drain) {
         while tokio::time::timeout(REREAD_INTERVAL, drain.started()).await.is_err() {
             self.reread();

@@ -41,10 +41,18 @@ pub(super) async fn list(
     let (after, only) =
         (pages::position(&request.page_token)?, Name::parse_optional("name", &request.name)?);
     let mut found = handlers.engine.reader().agents(after, only, size + 1).await?;
+    // A token that covers every name does not say which of them are its person's.
+    let mut others = handlers.authority.scopes_of_others(caller.person());
+    others.retain(|scope| caller.scope().is_everyone() && !scope.is_everyone());
     for (name, status) in &mut found {
-        if let Some(agent) = status.agent.as_mut().filter(|_| !caller.scope().covers(name)) {
-            agent.workspace = None;
+        let is_covered = caller.scope().covers(name);
+        let is_own = is_covered && !others.iter().any(|scope| scope.covers(name));
+        if !is_own {
             status.held.clear();
+        }
+        // A sender's entry is made from its first task, which may be held.
+        if !is_covered || (!is_own && caller.actor().is_session) {
+            status.agent.iter_mut().for_each(|agent| agent.workspace = None);
         }
     }
     let (agents, next_page_token) = pages::cut(found, size);

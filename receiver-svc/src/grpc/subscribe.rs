@@ -28,7 +28,12 @@ pub(super) async fn subscribe(
 ) -> Result<Events, Status> {
     let role = role(&request)?;
     let SubscribeRequest { agent, instance_id, take_over, activity, doc_dir, .. } = request;
-    let registration = requests::registration(&caller, agent, &instance_id, activity, take_over)?;
+    let mut registration =
+        requests::registration(&caller, agent, &instance_id, activity, take_over)?;
+    // Sessions share no pool with other consumers, which one person alone has no reason to meet.
+    if request.shared && handlers.authority.scopes_of_others(caller.person()).is_empty() {
+        registration.actor.is_session = false;
+    }
     let held_ids = requests::ids("held_ids", &request.held_ids, limits::UNACKED as usize)?;
     let mut options = request.options.unwrap_or_default();
     options.own_checkout |= request.shared;

@@ -4,6 +4,7 @@
 mod delivery;
 mod keeper;
 mod names;
+mod people;
 mod trouble;
 
 use std::{

@@ -51,6 +51,7 @@ impl Runtime for Claude {
             "PostToolBatch" => Kind::AfterTools,
             "Stop" => Kind::Stop,
             "StopFailure" => Kind::Halt,
+            "FileChanged" => Kind::Alert,
             _ => return None,
         };
         let is_proof = matches!(kind, Kind::AfterTools | Kind::Stop);
@@ -60,6 +61,11 @@ impl Runtime for Claude {
     fn is_one_shot(&self, _input: &Input, runtime: &Process) -> bool {
         env::var("CLAUDE_CODE_SESSION_ATTENDED").is_ok_and(|attended| attended == "0")
             || runtime.has_option(&["-p", "--print"])
+    }
+
+    /// Not `CLAUDECODE`, which an editor may also set in its own terminal.
+    fn shell_variables(&self) -> &'static [&'static str] {
+        &["CLAUDE_CODE_SESSION_ID", "CLAUDE_PID", "CLAUDE_CODE_ENTRYPOINT"]
     }
 
     /// A sandboxed shell numbers processes in its own way, and then only the id is of use.
@@ -108,6 +114,11 @@ impl Runtime for Claude {
             } })
             },
         )
+    }
+
+    fn watch(&self, file: &Path) -> Option<Value> {
+        let output = json!({ "hookEventName": "SessionStart", "watchPaths": [file.to_str()?] });
+        Some(json!({ "hookSpecificOutput": output }))
     }
 
     /// Context keeps the agent going at a stop too, and is not labelled as an error.

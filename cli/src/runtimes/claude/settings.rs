@@ -51,7 +51,9 @@ fn wanted_hooks() -> Vec<Hook> {
         hooks.extend([Hook::on(event, &quick), Hook { wake: true, ..Hook::on(event, &waiting) }]);
     }
     hooks.push(Hook { matcher: Some("mcp__xfer__.*"), ..Hook::on("PreToolUse", &quick) });
-    hooks.extend(["PostToolBatch", "StopFailure"].map(|event| Hook::on(event, &quick)));
+    hooks.extend(
+        ["PostToolBatch", "StopFailure", "FileChanged"].map(|event| Hook::on(event, &quick)),
+    );
     hooks
 }
 

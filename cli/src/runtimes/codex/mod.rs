@@ -60,6 +60,10 @@ impl Runtime for Codex {
         }
     }
 
+    fn shell_variables(&self) -> &'static [&'static str] {
+        &["CODEX_SESSION_ID", "CODEX_THREAD_ID"]
+    }
+
     fn keys_in_shell(&self) -> Vec<SessionKey> {
         env::var("CODEX_SESSION_ID").ok().map(SessionKey::Id).into_iter().collect()
     }

@@ -62,6 +62,10 @@ impl Runtime for Gemini {
         runtime.has_option(&["-p", "--prompt"]) || is_redirected(0) || is_redirected(1)
     }
 
+    fn shell_variables(&self) -> &'static [&'static str] {
+        &["GEMINI_CLI"]
+    }
+
     fn keys_in_shell(&self) -> Vec<SessionKey> {
         env::var_os("GEMINI_CLI").map(|_| SessionKey::of_ancestors()).unwrap_or_default()
     }

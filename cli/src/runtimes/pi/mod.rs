@@ -2,7 +2,10 @@
 
 mod settings;
 
-use std::{env, path::PathBuf};
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
 
 use serde_json::{Value, json};
 
@@ -37,6 +40,7 @@ impl Runtime for Pi {
             "stop" => Kind::Stop,
             // After a stop this changes nothing. After Esc or an error it is the only event.
             "settled" => Kind::Halt,
+            "alert" => Kind::Alert,
             _ => return None,
         };
         Some(Event { is_proof: matches!(kind, Kind::AfterTools | Kind::Stop), ..kind.into() })
@@ -46,12 +50,20 @@ impl Runtime for Pi {
         input.source.as_deref() == Some("one-shot")
     }
 
+    fn shell_variables(&self) -> &'static [&'static str] {
+        &["PI_SESSION_ID"]
+    }
+
     fn keys_in_shell(&self) -> Vec<SessionKey> {
         env::var_os("PI_SESSION_ID").map(|_| SessionKey::of_ancestors()).unwrap_or_default()
     }
 
     fn waking(&self) -> Waking {
         Waking::Waiter
+    }
+
+    fn watch(&self, file: &Path) -> Option<Value> {
+        Some(json!({ "watch": file.to_str()? }))
     }
 
     fn show(&self, _input: &Input, text: &str, _is_stop: bool) -> Value {

@@ -67,7 +67,7 @@ impl Rules {
             self.has_had_turn() && !(self.is_in_turn() && event.turn == self.turn);
         match event.kind {
             _ if event.may_be_late && is_of_past_turn => Step::default(),
-            Kind::Compacted | Kind::BeforeTool | Kind::Unknown => Step::default(),
+            Kind::Compacted | Kind::BeforeTool | Kind::Alert | Kind::Unknown => Step::default(),
             Kind::Start => {
                 (self.is_wake_pending, self.turn) = (false, None);
                 self.end_turn(State::Idle)

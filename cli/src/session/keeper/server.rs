@@ -60,6 +60,7 @@ struct Server<'a> {
     /// The last name that it held.
     name: Option<Name>,
     transcript: Option<PathBuf>,
+    alert: PathBuf,
     instance_id: String,
     started: SystemTime,
 }
@@ -76,7 +77,8 @@ pub(crate) async fn run(settings: Settings, session: &str) -> anyhow::Result<()>
 
     let ((jobs, orders), (outbox, mut reports)) =
         (mpsc::unbounded_channel(), mpsc::unbounded_channel());
-    let mut server = Server::new(&settings, serde_json::from_str(session)?, jobs)?;
+    let mut server =
+        Server::new(&settings, serde_json::from_str(session)?, jobs, files::alert(&socket))?;
     let worker =
         Worker::new(&settings, server.instance_id.clone(), server.session.dir.clone(), outbox);
     let mut working = pin!(worker.run(orders));
@@ -123,6 +125,9 @@ pub(crate) async fn run(settings: Settings, session: &str) -> anyhow::Result<()>
     if has_exited || !is_terminated {
         fs::remove_file(socket)?;
     }
+    if has_exited {
+        drop(fs::remove_file(&server.alert));
+    }
     Ok(())
 }
 
@@ -139,6 +144,7 @@ impl<'a> Server<'a> {
         settings: &'a Settings,
         session: SessionInfo,
         jobs: mpsc::UnboundedSender<Job>,
+        alert: PathBuf,
     ) -> anyhow::Result<Self> {
         let home = &settings.home;
         let given = settings.given_name.filter(|_| !session.is_name_for_another);
@@ -149,7 +155,8 @@ impl<'a> Server<'a> {
             names: NameRequest {
                 first: given.map_or_else(of_checkout, Ok)?,
                 is_given: given.is_some(),
-                former: former.filter(|_| !session.is_one_shot),
+                former: former
+                    .filter(|&name| !session.is_one_shot && names::is_covered(home, name)),
                 takes_another: true,
             },
             is_in_handler: given.and_then(names::handled_by).is_some(),
@@ -171,6 +178,7 @@ impl<'a> Server<'a> {
             given,
             name: None,
             transcript: None,
+            alert,
             instance_id: svc_base::home::random_secret()?,
             started: SystemTime::now(),
         })
@@ -266,6 +274,7 @@ impl<'a> Server<'a> {
                 Effect::Identify(mut asker, it) => drop(asker.send(&self.profile(&it)).await),
                 Effect::Renamed(mut asker, renamed) => drop(asker.send(&renamed).await),
                 Effect::QueueWakeUp => self.queue_wake_up(),
+                Effect::Alert => self.alert(),
                 Effect::Order(job) => drop(self.jobs.send(job)),
                 Effect::Named(name) => {
                     self.log(&format!("holds the name {name}"));
@@ -276,6 +285,11 @@ impl<'a> Server<'a> {
                 Effect::Log(text) => self.log(&text),
             }
         }
+    }
+
+    /// The hook has made the file, if the runtime watches it. If not, the next event shows the line.
+    fn alert(&self) {
+        drop(fs::File::options().append(true).open(&self.alert).and_then(|mut it| it.write(b".")));
     }
 
     /// It is not awaited here, because the turn that it starts calls the keeper.

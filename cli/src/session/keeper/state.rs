@@ -73,6 +73,8 @@ pub(super) enum Effect<C> {
     /// True wakes the agent, and false only sends the waiter away.
     EndWait(C, bool),
     QueueWakeUp,
+    /// There is a new line for the person, which an idle runtime may have a way to show.
+    Alert,
     Identify(C, Identity),
     Renamed(C, Result<(), String>),
     Order(Job),
@@ -259,7 +261,10 @@ impl<C> Keeper<C> {
                     self.mailbox.retry_acks();
                 }
             }
-            Report::Counts(counts) => self.mailbox.counts = Some(counts),
+            Report::Counts(counts) => {
+                self.effects.extend(self.notes.held(&counts.held).then_some(Effect::Alert));
+                self.mailbox.counts = Some(counts);
+            }
             Report::Fetched(mail) => self.mailbox.fetched(mail, &self.leased()),
             Report::Acked(ids) => self.mailbox.owed_acks.retain(|id| !ids.contains(id)),
             Report::LeaseLost(id) => self.mailbox.ready.retain(|mail| mail.id != id),

@@ -3,8 +3,10 @@
 use xfer_client::Mail;
 use xfer_proto::{
     Name, text,
-    v1::{Handoff, Kind, handoff::Origin},
+    v1::{Handoff, HeldMail, Kind, handoff::Origin},
 };
+
+use crate::views::people;
 
 /// With six envelopes, these keep an answer below the 10,000 characters that runtimes show.
 const LISTED_TASKS: usize = 8;
@@ -21,6 +23,9 @@ pub(super) struct Notes {
     pub(super) for_person: Vec<String>,
     last_trouble: String,
     has_told_of_limit: bool,
+    held: Vec<HeldMail>,
+    /// Those in `held` whom the person has been told of.
+    announced: Vec<String>,
 }
 
 impl Notes {
@@ -42,6 +47,22 @@ impl Notes {
         }
     }
 
+    /// Each person is told of once, for as long as any of their mail is held. Returns whether
+    /// there is a new one.
+    pub(super) fn held(&mut self, held: &[HeldMail]) -> bool {
+        let has = |held: &[HeldMail], person: &str| held.iter().any(|it| it.person == person);
+        let is_new = held.iter().any(|it| !has(&self.held, &it.person));
+        self.announced.retain(|person| has(held, person));
+        self.held = held.to_vec();
+        is_new
+    }
+
+    pub(super) fn held_lines(&self) -> Option<String> {
+        let untold = self.held.iter().filter(|it| !self.announced.contains(&it.person));
+        let lines: Vec<_> = untold.map(|it| format!("xfer: {}", people::held(it))).collect();
+        (!lines.is_empty()).then(|| lines.join("\n"))
+    }
+
     pub(super) fn named(&mut self, name: Name, expected: Name) {
         if name != expected {
             let text = format!("xfer: this session's name is {name}, not {expected}.");
@@ -57,7 +78,9 @@ impl Notes {
     }
 
     pub(super) fn take_lines(&mut self, mail: &[Mail]) -> Option<String> {
-        let lines: Vec<_> = self.for_person.drain(..).chain(arrival(mail)).collect();
+        let held = self.held_lines();
+        self.announced = self.held.iter().map(|it| it.person.clone()).collect();
+        let lines: Vec<_> = self.for_person.drain(..).chain(held).chain(arrival(mail)).collect();
         (!lines.is_empty()).then(|| lines.join("\n"))
     }
 }
@@ -99,6 +122,10 @@ pub(super) fn reminder(name: Name, tasks: &[Handoff]) -> Option<String> {
     })
 }
 
+/// A hook's text has more authority than a tool's result, so it quotes only the user's own agents.
 fn summary(handoff: &Handoff) -> String {
+    if let Some(author) = people::outside_author(handoff) {
+        return format!("written by {author}");
+    }
     text::shorten(&text::fold(&handoff.summary), SUMMARY_CHARS).into_owned()
 }

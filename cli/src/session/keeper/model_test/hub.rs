@@ -8,7 +8,7 @@ use std::{
 use xfer_client::Mail;
 use xfer_proto::{
     HandoffId, Name,
-    v1::{Envelope, Handoff, Heartbeat},
+    v1::{Envelope, Handoff, Heartbeat, HeldMail},
 };
 
 use crate::session::keeper::mailbox::{Job, Report};
@@ -30,6 +30,8 @@ pub(super) struct Hub {
     /// The name that each keeper's worker subscribes to, even while it is cut off.
     pub(super) subscribed: HashMap<u32, Name>,
     pub(super) mail: Vec<Stored>,
+    /// How many handoffs from bob are held for each name.
+    pub(super) held: HashMap<Name, u32>,
 }
 
 impl Hub {
@@ -77,7 +79,10 @@ impl Hub {
         Some(if self.name_held_by(keeper).is_some() {
             let arrivals = self.mail.iter().filter(|mail| mail.to == name).count() as u64;
             let available = self.available(name, now).count().try_into().unwrap();
-            Report::Counts(Heartbeat { available, arrivals, ..Heartbeat::default() })
+            let held = self.held.get(&name);
+            let held = held.map(|&handoffs| HeldMail { person: "bob".into(), handoffs });
+            let held = held.into_iter().collect();
+            Report::Counts(Heartbeat { available, arrivals, held, ..Heartbeat::default() })
         } else if self.hold(keeper, name) {
             Report::Connected(true)
         } else {

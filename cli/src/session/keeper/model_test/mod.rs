@@ -4,6 +4,7 @@
 //! 2. No two live sessions share a name.
 //! 3. Nobody acts under a name that is not theirs.
 //! 4. An idle, wakeable session with mail is woken in the end.
+//! 5. Held mail is told of to the person in the end, and never to the model.
 //!
 //! `XFER_TEST_SEEDS` sets the number of runs.
 
@@ -63,6 +64,14 @@ fn run(seed: u64) -> (World, [Session; 3]) {
         let left = owed.find(|mail| mail.to == name && !mail.is_acked).map(|mail| mail.id);
         assert_eq!(left, None, "{name} was not woken");
     }
+    for session in &mut sessions {
+        session.begin_turn(Kind::Prompt, world);
+    }
+    (0..2000).for_each(|_| advance(&mut sessions, world));
+    for session in &sessions {
+        let name = world.hub.name_held_by(session.number).expect("a live keeper gets a name");
+        assert_eq!(session.knows_of_held, world.hub.held.contains_key(&name), "at {name}");
+    }
     (owned, sessions)
 }
 
@@ -89,6 +98,11 @@ fn disturb(sessions: &mut [Session], world: &mut World) {
                     session.feed(Input::Hub(Report::Connected(false)), world);
                 }
             }
+        }
+        58..62 => *world.hub.held.entry(name).or_default() += 1,
+        62..65 if !world.hub.is_down => {
+            let accepted = world.hub.held.remove(&name).unwrap_or_default();
+            (0..accepted).for_each(|_| world.hub.send(name));
         }
         _ => {}
     }

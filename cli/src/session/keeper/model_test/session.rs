@@ -44,6 +44,8 @@ pub(super) struct Session {
     /// How much mail there had been at a wake-up that has led to no ack.
     pub(super) woken_in_vain: usize,
     pub(super) wake_ups: u32,
+    /// Its person has had a line since its keeper last heard that nothing was held.
+    pub(super) knows_of_held: bool,
 }
 
 /// What a step needs besides its session.
@@ -65,9 +67,16 @@ impl Session {
     pub(super) fn feed(&mut self, input: Input<()>, world: &mut World) {
         let Some(keeper) = &mut self.keeper else { return };
         let mut inputs = Vec::new();
+        if let Input::Hub(Report::Counts(counts)) = &input {
+            self.knows_of_held &= !counts.held.is_empty();
+        }
         for effect in keeper.step(input, world.now) {
             match effect {
                 Effect::Answer((), answer) => {
+                    let names_bob =
+                        |text: &Option<String>| text.iter().any(|it| it.contains("bob"));
+                    assert!(!names_bob(&answer.for_model), "the model is told of held mail");
+                    self.knows_of_held |= names_bob(&answer.for_person);
                     inputs.extend(self.take_answer(answer.for_model, world))
                 }
                 Effect::QueueWakeUp if world.fault(4) => {

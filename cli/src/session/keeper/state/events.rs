@@ -121,10 +121,14 @@ impl<C> Keeper<C> {
 
         let mail = if tells_model { std::mem::take(&mut self.mailbox.ready) } else { Vec::new() };
         let tells_person = shows_mail || matches!(kind, Kind::Start | Kind::Stop);
-        let answer = Answer::new(
-            self.notes.text_for_model(&mail).filter(|_| tells_model),
-            tells_person.then(|| self.notes.take_lines(&mail)).flatten(),
-        );
+        let for_person = match kind {
+            // A runtime may show this only for a moment, so the next event says it again.
+            Kind::Alert => self.notes.held_lines(),
+            _ if tells_person && hook.is_some() => self.notes.take_lines(&mail),
+            _ => None,
+        };
+        let answer =
+            Answer::new(self.notes.text_for_model(&mail).filter(|_| tells_model), for_person);
         if answer.for_model.is_some() {
             self.progress =
                 Some(Progress::Printing { kind, mail, notes: self.notes.for_model.len() });
