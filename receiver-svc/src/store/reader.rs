@@ -66,10 +66,14 @@ impl Reader {
             let found =
                 tables.database.now().and_then(|now| read(&mut tables, reader.clock.wall(now)));
             idle().push(tables);
-            drop(turn);
-            found
+            found.map(|found| (found, turn))
         });
-        reading.await.map_err(|error| StoreError::Unavailable(error.to_string()))?
+        let (found, _turn) =
+            reading.await.map_err(|error| StoreError::Unavailable(error.to_string()))??;
+        // Encoding a long page keeps this thread busy. Yielding within the turn makes the runtime
+        // look at its sockets between pages, so that others' calls do not wait for dozens of them.
+        tokio::task::yield_now().await;
+        Ok(found)
     }
 
     /// Those of `ids` that exist, in any order.
