@@ -70,17 +70,18 @@ impl WorkingSet<'_> {
     /// Makes every check but that of the store's room, and changes nothing.
     pub(super) fn admit(&mut self, incoming: &Incoming) -> Result<Admitted, Error> {
         let route = incoming.route;
-        let Some(session) = self.mailbox(route.recipient).map(|m| m.session.clone()) else {
+        if self.mailbox(route.recipient).is_none() {
             let message = format!("`recipient` names no mailbox: `{}`", route.recipient);
             return Err(Error::refused(RefusalReason::UnknownRecipient, message));
-        };
+        }
         let link @ Link { parent, kind, people, thread, .. } = self.link(incoming)?;
         let goes_back = parent.is_some_and(|key| self.record(key).sender == route.recipient);
         if incoming.failed && !(goes_back && kind == Kind::Notification) {
             let rule = "is only for an answer: a notification to the sender of `reply_to`";
             return Err(Denial::Refused(Invalid::new("failed", rule).into()).into());
         }
-        let session = session.filter(|session| !people.is_expected_by(session.person));
+        let session = self.session(route.recipient);
+        let session = session.filter(|session| !people.is_expected_by(session.person)).cloned();
         let is_held = match &session {
             Some(session) if self.must_hold(session, people, thread)? => {
                 let stranger = people.stranger_to(session.person);

@@ -109,13 +109,12 @@ impl WorkingSet<'_> {
         let now = self.context.now.wall;
         let record = self.record_mut(key);
         (record.state, record.changed_at) = (state, now);
-        let record = record.clone();
-        let Record { id, recipient, position, account, bytes, .. } = record;
+        let Record { id, position, account, bytes, .. } = *record;
         self.charge(account, Usage::bytes(bytes).negated().plus(Usage::finished(bytes)));
         self.settle_task(key);
 
-        let Some(mailbox) = self.mailbox_mut(recipient) else { return };
-        mailbox.count_out(&record);
+        let Some((record, mailbox)) = self.with_mailbox(key) else { return };
+        mailbox.count_out(record);
         if let Some(consumer) = mailbox.end_lease(position)
             && consumer.stream().is_some()
             && matches!(state, State::Cancelled | State::Expired)

@@ -11,6 +11,7 @@ use super::{
     error::{Error, StoreError},
     model::Session,
     people::{Actor, People},
+    record::Record,
     register::Registration,
     storage::{Consent, Consents},
     working_set::{Key, WorkingSet},
@@ -155,20 +156,20 @@ impl WorkingSet<'_> {
         let Screening { name, session, verdicts, released, .. } = screening;
         let reader = session.as_ref().map(|session| session.person);
         for (key, is_held) in verdicts {
-            let before = self.record(key).clone();
-            if (before.screened_for, before.is_held) == (reader, is_held) {
+            let Record { screened_for, is_held: was_held, position, .. } = *self.record(key);
+            if (screened_for, was_held) == (reader, is_held) {
                 continue;
             }
+            let Some((before, mailbox)) = self.with_mailbox(key) else { continue };
+            mailbox.count_out(before);
             let record = self.record_mut(key);
             (record.screened_for, record.is_held) = (reader, is_held);
-            let after = record.clone();
-            let Some(mailbox) = self.mailbox_mut(name) else { continue };
-            mailbox.count_out(&before);
-            mailbox.count_in(&after);
+            let Some((after, mailbox)) = self.with_mailbox(key) else { continue };
+            mailbox.count_in(after);
             if is_held {
-                mailbox.end_lease(after.position);
-            } else if before.is_held {
-                mailbox.offer_again(after.position);
+                mailbox.end_lease(position);
+            } else if was_held {
+                mailbox.offer_again(position);
             }
         }
         if let Some(mailbox) = self.mailbox_mut(name) {

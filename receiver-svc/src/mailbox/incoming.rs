@@ -8,7 +8,7 @@ use xfer_proto::{
 };
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
 
-use super::{content::Content, model::Account, working_set::Needs};
+use super::{content::Content, model::Account, needs::Needs};
 
 pub(crate) struct Incoming {
     pub(crate) route: Route,

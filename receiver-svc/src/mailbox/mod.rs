@@ -13,6 +13,7 @@ mod held;
 mod incoming;
 mod leases;
 mod model;
+mod needs;
 mod notices;
 mod people;
 mod poll;
@@ -35,6 +36,7 @@ pub(crate) use self::{
     finish::Ending,
     incoming::Incoming,
     model::{Account, Held, Limits, Mailbox, Session, Usage},
+    needs::Needs,
     people::{Actor, People, mark_for},
     poll::{Poll, TextBytes},
     record::{Record, Task, UploadId},
@@ -45,5 +47,5 @@ pub(crate) use self::{
     subscribe::Claim,
     threads::{FirstRound, ThreadContext},
     uploads::{CHUNK_BYTES, CHUNK_TIMEOUT},
-    working_set::{Context, Needs, WorkingSet},
+    working_set::{Context, WorkingSet},
 };

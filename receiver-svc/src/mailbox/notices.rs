@@ -11,9 +11,10 @@ use super::{
     content::Content,
     error::StoreError,
     model::Account,
+    needs::Needs,
     people::People,
     record::{Record, Task},
-    working_set::{Key, Needs, WorkingSet},
+    working_set::{Key, WorkingSet},
 };
 
 const LIFETIME: Duration = Duration::from_secs(7 * 24 * 60 * 60);

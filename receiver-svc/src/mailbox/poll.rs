@@ -11,9 +11,10 @@ use super::{
     consumer::{Consumer, InstanceId, Role, Until},
     deliver::{ENVELOPE_BYTES, Mail, Window},
     error::{Denial, Error, StoreError},
+    needs::Needs,
     people::Actor,
     register::{Registration, merged},
-    working_set::{Key, Needs, WorkingSet},
+    working_set::{Key, WorkingSet},
 };
 
 /// Often enough that a name with a poll waiting is never taken for abandoned.

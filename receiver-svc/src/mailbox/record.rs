@@ -90,6 +90,11 @@ impl Record {
         self.position < 0
     }
 
+    /// Whether it has been screened or has progress, as few have.
+    pub(crate) fn has_notes(&self) -> bool {
+        self.screened_for.is_some() || self.progress.is_some()
+    }
+
     pub(crate) fn waits_for_consent(&self) -> bool {
         self.is_held && !self.state.is_final()
     }

@@ -6,8 +6,9 @@ use std::time::Duration;
 use super::{
     error::StoreError,
     model::Usage,
+    needs::Needs,
     room::{RECORD_BYTES, up_to_bytes},
-    working_set::{Needs, WorkingSet},
+    working_set::WorkingSet,
 };
 
 /// How long a finished handoff is known, for duplicates and replies, and an empty mailbox kept.

@@ -135,6 +135,8 @@ pub(crate) struct Writes {
     pub(crate) updated: Vec<Record>,
     /// The indexes in `updated` of the tasks that closed, or opened again.
     pub(crate) opened_or_closed: Vec<usize>,
+    /// The indexes in `updated` of the records that have notes, or had.
+    pub(crate) with_notes: Vec<usize>,
     /// Ordered, so that replicas lock these rows in one order.
     pub(crate) usage: BTreeMap<Account, Usage>,
 }

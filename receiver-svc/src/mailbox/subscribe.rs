@@ -5,9 +5,10 @@ use xfer_proto::{HandoffId, limits, v1::State};
 use super::{
     consumer::{Consumer, Eviction, InstanceId, Role, StreamId, Until},
     error::{Denial, Error},
+    needs::Needs,
     people::Actor,
     register::Registration,
-    working_set::{Needs, WorkingSet},
+    working_set::WorkingSet,
 };
 
 /// A checked request to hold a name.

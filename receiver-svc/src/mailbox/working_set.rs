@@ -16,37 +16,13 @@ use super::{
     content::Content,
     error::StoreError,
     model::{Account, Limits, Mailbox, Session, Usage},
+    needs::Needs,
     record::Record,
     storage::{Consents, MailboxChange, Room, Transaction, Writes},
 };
 use crate::{clock::Now, moment::Moment};
 
-/// The rows that a rule will use. Declared up front, they are fetched together and locked in order.
-#[derive(Default)]
-pub(crate) struct Needs {
-    pub(crate) names: Vec<Name>,
-    /// Those of `names` whose directory entries are needed too.
-    pub(crate) agents: Vec<Name>,
-    pub(crate) ids: Vec<HandoffId>,
-    pub(crate) replies_to: Vec<HandoffId>,
-}
-
-impl Needs {
-    pub(crate) fn mailbox(name: Name) -> Self {
-        Self { names: vec![name], ..Self::default() }
-    }
-
-    pub(crate) fn mailbox_and_agent(name: Name) -> Self {
-        Self { agents: vec![name], ..Self::mailbox(name) }
-    }
-
-    pub(crate) fn add(&mut self, other: &Self) {
-        self.names.extend(&other.names);
-        self.agents.extend(&other.agents);
-        self.ids.extend(&other.ids);
-        self.replies_to.extend(&other.replies_to);
-    }
-}
+const UNDECLARED: &str = "a rule declares the mailboxes that it needs";
 
 /// What the rules need to know that is not in the store.
 #[derive(Clone, Copy)]
@@ -69,6 +45,7 @@ struct Entry {
     /// Set if this transaction accepted it.
     content: Option<Arc<Content>>,
     was_open: bool,
+    had_notes: bool,
     is_changed: bool,
 }
 
@@ -174,7 +151,7 @@ impl<'a> WorkingSet<'a> {
     }
 
     fn locked(&mut self, name: Name) -> &mut Locked {
-        self.mailboxes.get_mut(&name).expect("a rule declares the mailboxes that it needs")
+        self.mailboxes.get_mut(&name).expect(UNDECLARED)
     }
 
     pub(crate) fn locked_names(&self) -> Vec<Name> {
@@ -187,6 +164,13 @@ impl<'a> WorkingSet<'a> {
 
     pub(super) fn mailbox_mut(&mut self, name: Name) -> Option<&mut Mailbox> {
         self.locked(name).change.after.as_mut()
+    }
+
+    /// A record, and the mailbox that it was sent to if that exists.
+    pub(super) fn with_mailbox(&mut self, key: Key) -> Option<(&Record, &mut Mailbox)> {
+        let record = &self.entries[key.0].record;
+        let locked = self.mailboxes.get_mut(&record.recipient).expect(UNDECLARED);
+        Some((record, locked.change.after.as_mut()?))
     }
 
     pub(super) fn delete_mailbox(&mut self, name: Name) -> Option<Mailbox> {
@@ -241,8 +225,14 @@ impl<'a> WorkingSet<'a> {
     /// Takes in a record from the store, unless there is a newer copy here.
     pub(super) fn adopt(&mut self, record: Record) -> Key {
         *self.keys.entry(record.id).or_insert_with(|| {
-            let was_open = record.task.is_open();
-            self.entries.push(Entry { record, content: None, was_open, is_changed: false });
+            let (was_open, had_notes) = (record.task.is_open(), record.has_notes());
+            self.entries.push(Entry {
+                record,
+                content: None,
+                was_open,
+                had_notes,
+                is_changed: false,
+            });
             Key(self.entries.len() - 1)
         })
     }
@@ -307,12 +297,15 @@ impl<'a> WorkingSet<'a> {
                 writes.agents.extend(agent.filter(|_| is_agent_changed));
             }
         }
-        for Entry { record, content, was_open, is_changed } in self.entries {
+        for Entry { record, content, was_open, had_notes, is_changed } in self.entries {
             if let Some(content) = content {
                 writes.accepted.push((record, content));
             } else if is_changed {
                 if was_open != record.task.is_open() {
                     writes.opened_or_closed.push(writes.updated.len());
+                }
+                if had_notes || record.has_notes() {
+                    writes.with_notes.push(writes.updated.len());
                 }
                 writes.updated.push(record);
             }

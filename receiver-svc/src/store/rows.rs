@@ -25,15 +25,25 @@ pub(super) const MAILBOX: &str = "name, revision, waiting, waiting_bytes, notice
     last_position, leased_up_to, last_seen, entry_version, account, charged_bytes, watcher, \
     session_person, session_machine, held, consumers";
 pub(super) const AGENT: &str = "name, profile, checkouts";
-/// The columns of a record that change, after its key.
-pub(super) const CHANGING: &str = "seq, state, task, changed_at, attempts, losses, reject_reason, \
-    screened_for, is_held, progress, progress_at";
-pub(super) const RECORD: &str = "seq, state, task, changed_at, attempts, losses, reject_reason, \
-    screened_for, is_held, progress, progress_at, \
-    id, sender, recipient, reply_to, thread, effect, person, sent_by, invited_by, position, depth, \
-    bytes, attached_bytes, upload_id, account, fingerprint, kind, edit_target, recipient_online, \
-    accepted_at, expires_at";
-/// What a row of `handoffs` has after [`RECORD`].
+/// The columns of a record that its delivery changes, after its key.
+pub(super) const DELIVERY: &str = "seq, state, task, changed_at, attempts, losses, reject_reason";
+/// The other columns that change, after its key. Few records use them, so they are written apart.
+pub(super) const NOTES: &str = "seq, screened_for, is_held, progress, progress_at";
+
+macro_rules! plain_record {
+    () => {
+        "seq, state, task, changed_at, attempts, losses, reject_reason, id, sender, recipient, \
+         reply_to, position, depth, bytes, attached_bytes, upload_id, account, fingerprint, kind, \
+         edit_target, recipient_online, accepted_at, expires_at"
+    };
+}
+/// What a first handoff from the owner needs. The defaults of the other columns fit it.
+pub(super) const PLAIN_RECORD: &str = plain_record!();
+pub(super) const RECORD: &str = concat!(
+    plain_record!(),
+    ", thread, effect, person, sent_by, invited_by, screened_for, is_held, progress, progress_at"
+);
+/// What a row of `handoffs` has besides [`RECORD`].
 pub(super) const HEADER: &str = "has_document, header";
 pub(super) const DOCUMENT: &str = "seq, checksum, body";
 pub(super) const ACCOUNT: &str = "id, bytes, mailboxes, finished_bytes";
@@ -165,10 +175,6 @@ pub(super) fn read_record(row: &mut Columns<'_>) -> Result<Record> {
         attempts: row.int()?,
         losses: row.int()?,
         reject_reason: row.text()?.to_owned(),
-        screened_for: read_optional_name(row)?,
-        is_held: row.int::<i64>()? != 0,
-        progress: Some((row.text()?.to_owned(), Moment(row.int()?)))
-            .filter(|(text, _)| !text.is_empty()),
         id: {
             id = read_optional_id(row)?.ok_or_else(unreadable)?;
             id
@@ -176,13 +182,6 @@ pub(super) fn read_record(row: &mut Columns<'_>) -> Result<Record> {
         sender: read_name(row)?,
         recipient: read_name(row)?,
         reply_to: read_optional_id(row)?,
-        thread: read_optional_id(row)?.unwrap_or(id),
-        effect: read_enum(row)?,
-        people: People {
-            person: read_name(row)?,
-            sent_by: read_name(row)?,
-            invited_by: read_optional_name(row)?,
-        },
         position: row.int()?,
         depth: row.int()?,
         bytes: row.int()?,
@@ -195,11 +194,21 @@ pub(super) fn read_record(row: &mut Columns<'_>) -> Result<Record> {
         recipient_online: row.int::<i64>()? != 0,
         accepted_at: Moment(row.int()?),
         expires_at: Some(Moment(row.int()?)).filter(|&at| at != Moment(0)),
+        thread: read_optional_id(row)?.unwrap_or(id),
+        effect: read_enum(row)?,
+        people: People {
+            person: read_name(row)?,
+            sent_by: read_name(row)?,
+            invited_by: read_optional_name(row)?,
+        },
+        screened_for: read_optional_name(row)?,
+        is_held: row.int::<i64>()? != 0,
+        progress: Some((row.text()?.to_owned(), Moment(row.int()?)))
+            .filter(|(text, _)| !text.is_empty()),
     })
 }
 
-pub(super) fn changing(record: &Record) -> [Value<'_>; 11] {
-    let progress = record.progress.as_ref();
+pub(super) fn delivery(record: &Record) -> [Value<'_>; 7] {
     [
         Int(record.seq),
         Int(record.state as i64),
@@ -208,6 +217,13 @@ pub(super) fn changing(record: &Record) -> [Value<'_>; 11] {
         Int(record.attempts.into()),
         Int(record.losses.into()),
         Text(&record.reject_reason),
+    ]
+}
+
+pub(super) fn notes(record: &Record) -> [Value<'_>; 5] {
+    let progress = record.progress.as_ref();
+    [
+        Int(record.seq),
         Text(record.screened_for.as_deref().unwrap_or_default()),
         Int(record.is_held.into()),
         Text(progress.map_or("", |(text, _)| text)),
@@ -215,18 +231,23 @@ pub(super) fn changing(record: &Record) -> [Value<'_>; 11] {
     ]
 }
 
-/// A new row of `handoffs`: [`RECORD`], then [`HEADER`].
-pub(super) fn handoff<'a>(record: &'a Record, content: &'a Content) -> [Value<'a>; 34] {
-    let fixed = [
+/// A new row of `handoffs`: [`HEADER`], then [`PLAIN_RECORD`].
+pub(super) fn plain_handoff<'a>(record: &'a Record, content: &'a Content) -> [Value<'a>; 25] {
+    let [seq, state, task, changed_at, attempts, losses, reject_reason] = delivery(record);
+    [
+        Int(1),
+        Bytes(content.encoded_header()),
+        seq,
+        state,
+        task,
+        changed_at,
+        attempts,
+        losses,
+        reject_reason,
         Text(&record.id),
         Text(&record.sender),
         Text(&record.recipient),
         Text(record.reply_to.as_deref().unwrap_or_default()),
-        Text(if record.thread == record.id { "" } else { &record.thread }),
-        Int(record.effect as i64),
-        Text(&record.people.person),
-        Text(&record.people.sent_by),
-        Text(record.people.invited_by.as_deref().unwrap_or_default()),
         Int(record.position),
         Int(record.depth.into()),
         Int(record.bytes.cast_signed()),
@@ -239,10 +260,20 @@ pub(super) fn handoff<'a>(record: &'a Record, content: &'a Content) -> [Value<'a
         Int(record.recipient_online.into()),
         Int(record.accepted_at.0),
         Int(record.expires_at.unwrap_or_default().0),
-        Int(1),
-        Bytes(content.encoded_header()),
+    ]
+}
+
+/// The same with the whole [`RECORD`].
+pub(super) fn handoff<'a>(record: &'a Record, content: &'a Content) -> [Value<'a>; 34] {
+    let links = [
+        Text(if record.thread == record.id { "" } else { &record.thread }),
+        Int(record.effect as i64),
+        Text(&record.people.person),
+        Text(&record.people.sent_by),
+        Text(record.people.invited_by.as_deref().unwrap_or_default()),
     ];
-    let mut values = changing(record).into_iter().chain(fixed);
+    let [_, notes @ ..] = notes(record);
+    let mut values = plain_handoff(record, content).into_iter().chain(links).chain(notes);
     std::array::from_fn(|_| values.next().expect("there is a value for each column"))
 }
 

@@ -8,9 +8,15 @@ use super::{
         Value::{Bytes, Int, Text},
     },
     open_tasks,
-    rows::{self, ACCOUNT, AGENT, CHANGING, DOCUMENT, HEADER, MAILBOX, RECORD, ROUTE, SPAN},
+    rows::{
+        self, ACCOUNT, AGENT, DELIVERY, DOCUMENT, HEADER, MAILBOX, NOTES, PLAIN_RECORD, RECORD,
+        ROUTE, SPAN,
+    },
 };
-use crate::mailbox::{Record, Writes};
+use crate::{
+    auth::owner,
+    mailbox::{Record, Writes},
+};
 
 statements! {
     INSERT_MAILBOXES = Bulk::insert("mailboxes", MAILBOX, "");
@@ -22,8 +28,10 @@ statements! {
                        SET profile = excluded.profile, checkouts = excluded.checkouts";
         Bulk::insert("agents", AGENT, replace)
     };
-    UPDATE_HANDOFFS = Bulk::update("handoffs", CHANGING);
-    INSERT_HANDOFFS = Bulk::insert("handoffs", &format!("{RECORD}, {HEADER}"), "");
+    UPDATE_DELIVERIES = Bulk::update("handoffs", DELIVERY);
+    UPDATE_NOTES = Bulk::update("handoffs", NOTES);
+    INSERT_PLAIN_HANDOFFS = Bulk::insert("handoffs", &format!("{HEADER}, {PLAIN_RECORD}"), "");
+    INSERT_HANDOFFS = Bulk::insert("handoffs", &format!("{HEADER}, {RECORD}"), "");
     INSERT_DOCUMENTS = Bulk::insert("documents", DOCUMENT, "");
     INSERT_ROUTES = Bulk::insert("routes", ROUTE, "ON CONFLICT DO NOTHING");
     ADD_USAGE = {
@@ -71,8 +79,17 @@ fn save_mailboxes(database: &mut (dyn Database + 'static), writes: &Writes) -> R
 
 fn save_handoffs(database: &mut (dyn Database + 'static), writes: &Writes) -> Result<()> {
     let accepted = &writes.accepted;
-    database.write(&UPDATE_HANDOFFS, writes.updated.iter().map(rows::changing))?;
-    database.write(&INSERT_HANDOFFS, accepted.iter().map(|(r, c)| rows::handoff(r, c)))?;
+    database.write(&UPDATE_DELIVERIES, writes.updated.iter().map(rows::delivery))?;
+    database.write(
+        &UPDATE_NOTES,
+        writes.with_notes.iter().map(|&at| rows::notes(&writes.updated[at])),
+    )?;
+    let owner = owner();
+    let (plain, others): (Vec<_>, Vec<_>) = accepted.iter().partition(|(record, _)| {
+        record.reply_to.is_none() && record.people.sent_by == owner && !record.has_notes()
+    });
+    database.write(&INSERT_PLAIN_HANDOFFS, plain.iter().map(|(r, c)| rows::plain_handoff(r, c)))?;
+    database.write(&INSERT_HANDOFFS, others.iter().map(|(r, c)| rows::handoff(r, c)))?;
     database.write(&INSERT_DOCUMENTS, accepted.iter().map(|(r, c)| rows::document(r, c)))?;
     let routes: HashSet<_> =
         accepted.iter().map(|(r, _)| (r.seq / SPAN, &*r.sender, &*r.recipient)).collect();
