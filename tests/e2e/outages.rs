@@ -30,6 +30,19 @@ async fn sends_are_stored_once_while_the_receiver_is_away_and_the_sender_rolls()
 }
 
 #[tokio::test]
+async fn a_send_says_that_the_receiver_is_down_while_the_sender_still_waits_for_it() {
+    let mut stack = Stack::with_agents(&["bob"]).await;
+    stack.receiver.process.kill();
+    let mut send = stack.xfer(&["send", "bob", "-m", "Text"]).start();
+    let said = send.stderr_with("trying again");
+    assert_has(&said, "receiver.sock");
+    // That would be sender-svc's own report, after half a minute.
+    assert_lacks(&said, "waited");
+    stack.receiver.restart();
+    send.finish().ok();
+}
+
+#[tokio::test]
 async fn a_wait_for_mail_outlasts_a_restart_of_both_services() {
     let mut stack = Stack::start().await;
     let mut recv = stack.xfer(&["recv", "--as", "bob", "--wait", "5m"]).start();

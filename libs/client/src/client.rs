@@ -27,7 +27,7 @@ const TIMEOUT: Duration = Duration::from_secs(45);
 
 pub(crate) type Authorized = InterceptedService<Channel, Credentials>;
 type StartHub = dyn Fn() -> BoxFuture<'static, io::Result<bool>> + Send + Sync;
-type ReportOutage = dyn Fn(&Error) + Send + Sync;
+pub(crate) type ReportOutage = dyn Fn(&Error) + Send + Sync;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Service {
@@ -131,7 +131,7 @@ impl Client {
         Self { start_hub: Some(Arc::new(move || start().boxed())), ..self }
     }
 
-    /// Calls `report`, once for each call, when it has been retrying for a second.
+    /// Calls `report`, once for each call, when a service has been away for a second.
     #[must_use]
     pub fn on_outage(self, report: impl Fn(&Error) + Send + Sync + 'static) -> Self {
         Self { report_outage: Some(Arc::new(report)), ..self }

@@ -6,6 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use rustls::CertificateError;
 use svc_base::{Address, dial, retry};
 use tonic::{Code, Status};
 use xfer_proto::{HandoffId, Invalid, v1::Refusal};
@@ -109,14 +110,17 @@ impl CallError {
     }
 
     pub(crate) fn is_unknown_host(&self) -> bool {
-        self.mentions("failed to lookup address")
+        // The standard library gives this failure no type or kind of its own.
+        dial::causes(&self.status)
+            .any(|cause| cause.to_string().contains("failed to lookup address"))
     }
 
     /// TLS failed, or one end does not speak it, or the other end is no gRPC server.
     fn is_wrong_protocol(&self) -> bool {
         self.has_io_error(|kind| {
             matches!(kind, io::ErrorKind::InvalidData | io::ErrorKind::InvalidInput)
-        }) || self.mentions("frame with invalid size")
+        }) || self.cause::<h2::Error>().and_then(h2::Error::reason)
+            == Some(h2::Reason::FRAME_SIZE_ERROR)
     }
 
     fn has_io_error(&self, test: impl Fn(io::ErrorKind) -> bool) -> bool {
@@ -125,11 +129,21 @@ impl CallError {
             .any(|e| test(e.kind()))
     }
 
-    fn mentions(&self, words: &str) -> bool {
-        dial::causes(&self.status).any(|cause| cause.to_string().contains(words))
+    /// An `io::Error` leaves what it wraps out of the chain of causes, so this looks inside.
+    fn cause<T: StdError + 'static>(&self) -> Option<&T> {
+        dial::causes(&self.status).find_map(|mut cause| {
+            while let Some(inner) = cause.downcast_ref().and_then(io::Error::get_ref) {
+                cause = inner;
+            }
+            cause.downcast_ref()
+        })
     }
 
     fn next_step(&self) -> Option<&'static str> {
+        let certificate = match self.cause() {
+            Some(rustls::Error::InvalidCertificate(fault)) => Some(fault),
+            _ => None,
+        };
         Some(match self.status.code() {
             _ if self.nothing_listens() && matches!(self.address, Address::Unix(_)) => {
                 "start it with `xfer up`, or let `xfer setup` have it start on demand"
@@ -142,8 +156,11 @@ impl CallError {
                  tools, or ask to run this command outside the sandbox"
             }
             _ if self.is_unknown_host() => "check the host's name, and your network",
-            _ if self.mentions("UnknownIssuer") => "set XFER_CA_FILE to its certificate authority",
-            _ if self.mentions("CaUsedAsEndEntity") => return None,
+            _ if certificate == Some(&CertificateError::UnknownIssuer) => {
+                "set XFER_CA_FILE to its certificate authority"
+            }
+            // Such as an authority's certificate that is served as the hub's own.
+            _ if matches!(certificate, Some(CertificateError::Other(_))) => return None,
             _ if self.is_wrong_protocol() => "check the address, and whether it takes https://",
             _ if !self.is_from_service() && !matches!(self.address, Address::Unix(_)) => {
                 "check that the hub is up, that your network reaches it, and whether it takes \

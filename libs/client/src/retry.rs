@@ -1,6 +1,8 @@
 //! The one place where a call is timed and tried again.
 
 use std::{
+    convert::Infallible,
+    future::pending,
     sync::{Arc, atomic::Ordering},
     time::Duration,
 };
@@ -8,7 +10,7 @@ use std::{
 use svc_base::retry::Backoff;
 use tokio::{
     sync::watch,
-    time::{Instant, sleep_until, timeout, timeout_at},
+    time::{Instant, sleep, sleep_until, timeout, timeout_at},
 };
 use tonic::{Code, Response, Status};
 use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
@@ -16,7 +18,7 @@ use xfer_proto::{limits, v1::mailbox_service_client::MailboxServiceClient};
 
 use crate::{
     CallError, Client, Error, Result,
-    client::{Authorized, Service},
+    client::{Authorized, ReportOutage, Service},
 };
 
 /// How long after the end of a wait the receiver may take to begin its answer.
@@ -137,6 +139,7 @@ impl Client {
                 () = timer.expired() => {
                     return Err(last_error.unwrap_or_else(|| self.silence(service)));
                 }
+                never = self.report_absent_receiver(service, timer, &mut report_outage) => match never {},
             };
             let failed = match outcome {
                 Ok(answer) => {
@@ -175,6 +178,37 @@ impl Client {
         }
     }
 
+    /// sender-svc holds a send, and says nothing, for as long as it waits for receiver-svc.
+    async fn report_absent_receiver(
+        &self,
+        service: Service,
+        timer: &Timer,
+        report: &mut Option<&Arc<ReportOutage>>,
+    ) -> Infallible {
+        if matches!(service, Service::Sender) && report.is_some() {
+            let ends = timer.ends();
+            sleep(BRIEF_OUTAGE).await;
+            // Progress moves the timer.
+            if timer.ends() == ends
+                && let Err(error) = self.check_health(Service::Receiver).await
+                && let Some(report) = report.take_if(|_| error.is_transient())
+            {
+                report(&error);
+            }
+        }
+        pending().await
+    }
+
+    async fn check_health(&self, service: Service) -> Result<()> {
+        let mut health = HealthClient::new(self.channel(service, None)?);
+        let checked = timeout(GRACE, health.check(HealthCheckRequest::default())).await;
+        let address = self.address(service).clone();
+        checked
+            .map_err(|_| self.silence(service))?
+            .map_err(|status| CallError { address, status })?;
+        Ok(())
+    }
+
     /// The error of a service that says nothing.
     pub(crate) fn silence(&self, service: Service) -> Error {
         let address = self.address(service).clone();
@@ -201,9 +235,7 @@ impl Client {
             Service::Sender => Service::Receiver,
             Service::Receiver => Service::Sender,
         };
-        let Ok(channel) = self.channel(other, None) else { return false };
-        let mut health = HealthClient::new(channel);
-        let checked = timeout(GRACE, health.check(HealthCheckRequest::default())).await;
-        !matches!(checked, Ok(Err(status)) if svc_base::dial::nothing_listens(&status))
+        let checked = self.check_health(other).await;
+        !checked.is_err_and(|error| error.call().is_none_or(CallError::nothing_listens))
     }
 }
