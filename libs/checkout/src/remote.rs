@@ -48,14 +48,19 @@ fn has_real_host(repo: &str) -> bool {
 fn reduce(url: &str, ssh_host: impl FnOnce(&str) -> Option<String>) -> Option<String> {
     // `helper::ADDRESS` hands the address to another program, which may take a secret anywhere.
     let is_helper = url.split_once("::").is_some_and(|(name, _)| !name.contains(['/', '[']));
-    let url = gix_url::parse(url).ok().filter(|url| url.scheme != Scheme::File && !is_helper)?;
+    let url = match url.split_once("://") {
+        Some((scheme, rest)) => format!("{}://{rest}", scheme.to_ascii_lowercase()),
+        None => url.to_owned(),
+    };
+    let url = gix_url::parse(&*url).ok().filter(|url| url.scheme != Scheme::File && !is_helper)?;
     let host = url.host()?;
     let real_host = (url.scheme == Scheme::Ssh).then(|| ssh_host(host)).flatten();
     let host = real_host.as_deref().unwrap_or(host).to_ascii_lowercase();
     let host = HOST_ALIASES.iter().find(|(alias, _)| *alias == host).map_or(&*host, |(_, web)| web);
 
     let path = str::from_utf8(&url.path).ok()?.split(['?', '#']).next()?.trim_matches('/');
-    let path = path.strip_suffix(".git").unwrap_or(path).trim_end_matches('/');
+    let stem = path.rsplit_once('.').filter(|(_, ending)| ending.eq_ignore_ascii_case("git"));
+    let path = stem.map_or(path, |(stem, _)| stem).trim_end_matches('/');
     let repo = if host == AZURE {
         azure(path.strip_prefix("v3/").unwrap_or(path))
     } else if let Some(organization) = host.strip_suffix(".visualstudio.com") {
@@ -101,6 +106,15 @@ mod tests {
         ] {
             assert_eq!(plain(url), ["git.example/acme/app"], "{url}");
         }
+    }
+
+    #[test]
+    fn capitals_make_no_other_repo() {
+        let checkout = |url| Workspace { repos: plain(url), ..Workspace::default() };
+        for url in ["HTTPS://GIT.EXAMPLE/Acme/APP.GIT", "SSH://git@GIT.EXAMPLE/ACME/App.Git/"] {
+            assert!(checkout(url).shares_repo(&checkout("git@git.example:acme/app")), "{url}");
+        }
+        assert!(plain("FILE://host.example/srv/app.git").is_empty());
     }
 
     #[test]
