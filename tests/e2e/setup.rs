@@ -192,7 +192,7 @@ fn a_file_that_cannot_be_used_is_named_and_its_runtime_is_left_alone() {
 }
 
 #[test]
-fn settings_pasted_from_the_manual_of_0_1_0_are_replaced() {
+fn hooks_that_name_no_runtime_are_replaced_and_the_users_flags_are_kept() {
     let hook = |line: &str| json!({ "type": "command", "command": line });
     let pasted = json!({ "hooks": {
         "SessionStart": [{ "hooks": [hook("xfer hook")] }, { "hooks": [hook("xfer hook --wake")] }],
@@ -211,6 +211,22 @@ fn settings_pasted_from_the_manual_of_0_1_0_are_replaced() {
     assert_eq!(commands(&codex, "SessionStart"), ["xfer hook --runtime codex"]);
     assert_has(&user.text(CODEX), "/xfer\"\nargs = [\"mcp\", \"--as\", \"bob\"]");
     assert_has(&user.text(CODEX), "[\"XFER_HOME\", \"MINE\", \"XFER_NAME\"");
+}
+
+#[test]
+fn removing_leaves_the_folders_that_are_the_users_even_when_they_are_empty() {
+    let (home, state) = (scratch(), scratch());
+    let chosen = home.path().join("chosen");
+    for folder in [None, Some(&chosen)] {
+        folder.iter().for_each(|folder| fs::create_dir(folder).unwrap());
+        for args in [&["claude"][..], &["--remove"]] {
+            let mut setup = program("xfer", home.path());
+            setup.arg("setup").args(args).env("XFER_HOME", state.path()).env("PATH", "");
+            setup.envs(folder.map(|folder| ("CLAUDE_CONFIG_DIR", folder))).run().ok();
+        }
+        let left = fs::read_dir(folder.map_or(home.path(), |folder| folder)).unwrap();
+        assert_eq!(left.count(), 0);
+    }
 }
 
 #[test]

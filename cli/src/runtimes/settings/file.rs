@@ -1,7 +1,7 @@
 //! One file's old and new text, and a write that keeps its link, mode and line ends.
 
 use std::{
-    fs, io,
+    env, fs, io,
     path::{Path, PathBuf},
 };
 
@@ -71,7 +71,7 @@ impl Change {
                 (_, None) => {
                     fs::remove_file(&self.path)?;
                     // This fails unless the folder is empty now.
-                    drop(self.path.parent().map(fs::remove_dir));
+                    drop(self.path.parent().filter(|dir| !is_the_users(dir)).map(fs::remove_dir));
                 }
                 (None, Some(text)) => write_private(&self.path, text.as_bytes())?,
                 (Some(_), Some(text)) => {
@@ -85,6 +85,12 @@ impl Change {
         };
         apply().with_context(|| format!("cannot {} {}", self.verb(), self.path.display()))
     }
+}
+
+/// Whether a variable, such as `HOME`, names `dir`.
+fn is_the_users(dir: &Path) -> bool {
+    let mut named = env::vars_os().filter_map(|(name, _)| super::folder_in(name.to_str()?));
+    named.any(|named| named == dir) || env::home_dir().is_some_and(|home| home == dir)
 }
 
 fn read(path: &Path) -> anyhow::Result<Option<String>> {
