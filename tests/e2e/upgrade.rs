@@ -1,7 +1,7 @@
 //! What each release stored, and 0.2.0's own programs, beside today's.
 
 use std::{
-    env, fs,
+    fs,
     path::Path,
     process::{Command, Stdio},
 };
@@ -9,8 +9,8 @@ use std::{
 use serde_json::{Value, json};
 use xfer_proto::v1::*;
 use xfer_tests::{
-    Api, Postgres, Run, Service, Stack, Store, api::*, assert_has, owner_token, program, scratch,
-    until,
+    Api, Postgres, Run, Service, Stack, Store, api::*, assert_has, owner_token, program, released,
+    scratch, until,
 };
 
 on_both_stores!(a_store_of_each_released_format_opens_whole);
@@ -116,15 +116,6 @@ async fn a_store_can_be_backed_up_before_it_is_migrated() {
         &Stack::launch(scratch(), format!("sqlite:{backup}"), &[], None).api(),
     )
     .await;
-}
-
-/// One of 0.2.0's programs. It finds the others of its release first.
-fn released(name: &str, home: &Path) -> Command {
-    let dir =
-        env::var("XFER_RELEASED_BIN_DIR").expect("XFER_RELEASED_BIN_DIR holds 0.2.0's programs");
-    let mut command = program(&format!("{dir}/{name}"), home);
-    command.env("PATH", format!("{dir}:{}", env::var("PATH").unwrap()));
-    command
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
@@ -277,8 +268,6 @@ async fn the_released_command_works_against_these_services() {
         xfer(&["send", "bob", "-m", "Fail", "--as", "lead", "--id", "bad", "--wait", "acked"])
             .run();
     assert_has(&rejected.fails(1), "was rejected");
-    // The notice of that is not for a program that did not ask for one.
-    xfer(&["recv", "--as", "lead"]).run().fails(3);
-    assert_eq!(xfer(&["log", "--json", "--reply-to", "bad"]).run().ok(), "");
+    assert_has(&xfer(&["recv", "--as", "lead", "--notices"]).run().ok(), "[Xfer notice]");
     xfer(&["agents", "remove", "lead"]).run().ok();
 }
