@@ -51,6 +51,7 @@ mod pools;
 mod readme;
 mod refusals;
 mod replicas;
+mod scenes;
 mod setup;
 mod shares;
 mod stamping;

@@ -160,6 +160,35 @@ async fn a_lead_lists_its_tasks_waits_for_several_and_withdraws_one() {
 }
 
 #[tokio::test]
+async fn a_wait_for_many_answers_acks_only_those_that_fit_in_its_result() {
+    let stack = Stack::with_agents(&["lead", "worker"]).await;
+    let (api, mut left) = (stack.api(), (10..50).map(|n| format!("t{n}")).collect::<Vec<_>>());
+    api.send_all(left.iter().map(|id| Handoff { sender: "lead".into(), ..task(id, "worker") }))
+        .await;
+    let answer = |id: &String| Handoff {
+        sender: "worker".into(),
+        reply_to: id.clone(),
+        document: format!("{} End of {id}.", "é".repeat(300)),
+        kind: Kind::Notification.into(),
+        ..task(&format!("to-{id}"), "lead")
+    };
+    api.send_all(left.iter().map(answer)).await;
+
+    let (mut lead, mut calls) = (Mcp::start(&mut stack.xfer(&["mcp", "--as", "lead"])), 0);
+    while !left.is_empty() {
+        let result = lead.call("wait", json!({ "ids": left }));
+        assert!(result.len() <= 16_000, "{}", result.len());
+        left.retain(|id| !result.contains(&format!("End of {id}.")));
+        assert_eq!(result.contains("did not fit"), !left.is_empty());
+        // This call waits for the acks of the last.
+        lead.call("agents", json!({}));
+        assert_eq!(api.agent("lead").await.unwrap().waiting as usize, left.len());
+        calls += 1;
+        assert!(calls <= 3);
+    }
+}
+
+#[tokio::test]
 async fn files_go_only_by_the_tool_that_asks_and_are_fetched_into_xfers_folder() {
     let stack = Stack::start().await;
     let (repo, picture) = (stack.repo("app"), stack.path("shot.png"));

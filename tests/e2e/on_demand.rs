@@ -8,7 +8,7 @@ use std::{
 };
 
 use tempfile::TempDir;
-use xfer_tests::{Process, Run, assert_has, program, scratch, until};
+use xfer_tests::{Process, Run, assert_has, assert_lacks, free_port, program, scratch, until};
 
 /// A home in which `xfer setup` has run. Its hub ends with it.
 struct Machine(TempDir);
@@ -127,6 +127,86 @@ async fn it_ends_when_its_program_is_replaced() {
     File::open(&copy).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
     until("the old hub ends", async || !machine.has_hub()).await;
     assert_has(&machine.xfer(&["agents"]).run().ok(), "bob");
+}
+
+#[test]
+fn it_makes_way_for_another_when_its_sockets_are_deleted() {
+    let machine = Machine::new();
+    machine.xfer(&["agents", "add", "bob"]).run().ok();
+    for sockets in [&["sender.sock"][..], &["sender.sock", "receiver.sock", "hub.sock"]] {
+        sockets.iter().for_each(|name| fs::remove_file(machine.home().join(name)).unwrap());
+        machine.xfer(&["send", "bob", "-m", "Hello"]).run().ok();
+    }
+}
+
+#[test]
+fn its_log_outlasts_a_restart_is_bounded_and_is_named_by_doctor() {
+    let machine = Machine::new();
+    let log = machine.home().join("hub.log");
+    fs::write(&log, "Its last words\n").unwrap();
+    assert_has(&machine.xfer(&["doctor"]).run().ok(), log.to_str().unwrap());
+    assert_has(&fs::read_to_string(&log).unwrap(), "Its last words");
+
+    machine.up(&[]).kill();
+    fs::write(&log, "Its last words\n".repeat(100_000)).unwrap();
+    machine.xfer(&["agents"]).run().ok();
+    assert_eq!(fs::read_to_string(&log).unwrap(), "");
+    assert_has(&fs::read_to_string(log.with_added_extension("old")).unwrap(), "Its last words");
+}
+
+#[test]
+fn every_setting_of_xfer_up_lasts_until_it_is_changed_or_reset() {
+    let machine = Machine::new();
+    let share = format!("localhost:{}", free_port());
+    let note_in_envelope = || {
+        machine.xfer(&["send", "bob", "-m", "Hello"]).run().ok();
+        machine.xfer(&["recv", "--as", "bob"]).run().ok().lines().last().unwrap().to_owned()
+    };
+    let flags = ["--envelope-note", "First", "--store", "sqlite:own.db", "--share", &share];
+    let mut hub = machine.up(&flags);
+    machine.xfer(&["agents", "add", "bob"]).run().ok();
+    hub.terminate().ok();
+
+    for (flags, note) in [(&[][..], "First"), (&["--envelope-note", "Second"], "Second")] {
+        // From elsewhere, the store's relative path still means the same file.
+        let mut hub = machine.xfer(&["up", "--no-tcp"]).args(flags).current_dir("/").start();
+        assert_has(&hub.stdout_with("try:"), &format!("shared at {share}"));
+        assert_eq!(note_in_envelope(), note);
+        hub.terminate().ok();
+    }
+    assert_eq!(note_in_envelope(), "Second");
+
+    assert_lacks(&machine.up(&["--reset"]).stdout_with("try:"), "shared");
+    assert_lacks(&machine.xfer(&["agents"]).run().ok(), "bob");
+}
+
+#[test]
+#[ignore = "needs the last release's programs in XFER_RELEASED_BIN_DIR; .ci/run builds them"]
+fn the_settings_that_the_last_release_kept_still_hold() {
+    let machine = Machine::new();
+    let share = format!("localhost:{}", free_port());
+    let mut old = xfer_tests::released("xfer", machine.home());
+    let mut old = old.args(["up", "--no-tcp", "--retention", "30d", "--share", &share]).start();
+    old.stdout_with("xfer is up");
+    old.terminate().ok();
+
+    let said = machine.up(&[]).stdout_with("try:");
+    assert!(said.contains("--retention") && said.contains(&share), "{said}");
+    drop(machine.up(&["--unshare"]));
+    assert_lacks(&machine.up(&[]).stdout_with("try:"), &share);
+}
+
+#[test]
+fn a_handler_finds_a_relative_home_from_any_directory() {
+    let machine = Machine::new();
+    let mut listen =
+        machine.xfer(&["listen", "--as", "bob", "--exec", "cd / && xfer reply $XFER_ID -m Here"]);
+    let listener = listen.env("XFER_HOME", ".").start();
+    listener.stderr_with("listening as bob");
+    assert_eq!(
+        machine.xfer(&["send", "bob", "-m", "Where?", "--wait", "reply"]).run().ok(),
+        "Here"
+    );
 }
 
 #[test]

@@ -216,7 +216,7 @@ async fn old_mail_from_other_people_is_held_even_for_a_session_of_the_last_relea
             hook.env("CLAUDE_PID", runtime.id().to_string());
             let input =
                 json!({ "hook_event_name": event, "session_id": "s1", "cwd": stack.home() });
-            hook.run_with(input.to_string()).ok()
+            hook.run_with(input.to_string()).quiet()
         };
         let shown = std::cell::RefCell::new(hook("SessionStart"));
         until("the session has its mail", async || {

@@ -27,6 +27,7 @@ class Isolated(pytest.Item):
             "PATH": os.environ["PATH"],
             "XFER_BIN_DIR": binaries(),
             "XFER_TEST_RUNTIMES": self.programs,
+            "XFER_TEST_OLD_RUNTIMES": self.old_programs,
         }
         options = ["-q", "--tb=short", "-p", "no:cacheprovider"]
         options += ["--capture", self.config.getoption("capture")]
@@ -42,6 +43,7 @@ class Isolated(pytest.Item):
 def pytest_collection_modifyitems(items):
     if not PROGRAMS:
         Isolated.programs = install.programs()
+        Isolated.old_programs = install.programs(install.HERE / "old")
         items[:] = [Isolated.from_parent(item.parent, name=item.name) for item in items]
 
 

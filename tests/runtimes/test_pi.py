@@ -4,6 +4,7 @@ import json
 
 import pytest
 from processes import REPO
+from scenes import assert_keeper_ran
 
 
 @pytest.fixture
@@ -90,6 +91,7 @@ def test_a_one_shot_takes_no_mail(machine, app):
     assert turn.times_shown(task) == 0
     turn.say("Hello")
     assert (run.wait(), machine.state(task)) == (0, "queued")
+    assert_keeper_ran(machine, "pi")
 
 
 def test_a_lead_lists_its_tasks_waits_for_them_and_is_told_of_a_rejection(machine, pi, busy_turn):

@@ -39,7 +39,7 @@ def test_without_proc_a_piped_gemini_is_still_told_from_a_session(machine, is_pi
     # As on a Mac, the hook cannot see which files its runtime has open.
     hide = "for p in /proc/[0-9]*/fd; do mount -t tmpfs none $p 2>/dev/null; done"
     wrapper = machine.home / "wrapper"
-    write(wrapper, f"#!/bin/sh\nexec unshare --mount sh -c '{hide}; exec \"$@\"' sh \"$@\"\n")
+    write(wrapper, f'#!/bin/sh\nexec unshare --mount sh -c \'{hide}; exec "$@"\' sh "$@"\n')
     wrapper.chmod(0o755)
     file = machine.home / ".gemini/settings.json"
     write(file, re.sub(r'("command": ")([^"]* hook )', rf"\1{wrapper} \2", file.read_text()))

@@ -42,7 +42,7 @@ impl Session {
         let mut hook = stack.xfer(&["hook", "--runtime", "claude", "--as", &self.name]);
         hook.args(&self.flags).env("CLAUDE_PID", self.runtime.id().to_string());
         let input = json!({ "hook_event_name": event, "session_id": self.name, "prompt_id": "1" });
-        hook.run_with(input.to_string()).ok()
+        hook.run_with(input.to_string()).quiet()
     }
 }
 

@@ -108,6 +108,18 @@ async fn name_renames_a_session_without_open_tasks_and_elsewhere_the_checkout() 
 }
 
 #[tokio::test]
+async fn a_sessions_shell_answers_and_acks_only_its_own_mail_unless_it_gives_another_name() {
+    let stack = Stack::with_agents(&["carol"]).await;
+    let bob = Session::bob(&stack).await;
+    bob.xfer(&["send", "carol", "-m", "Go", "--id", "t1"]).run().ok();
+    for args in [&["reply", "t1", "-m", "Done"][..], &["ack", "t1"]] {
+        assert_has(&bob.xfer(args).run().fails(1), "was sent to carol, not to you");
+    }
+    assert_eq!(stack.api().state("t1").await, State::Queued);
+    bob.xfer(&["reply", "t1", "-m", "Done", "--as", "carol"]).run().ok();
+}
+
+#[tokio::test]
 async fn a_one_shot_takes_mail_only_under_a_given_name_that_is_free() {
     let stack = Stack::start().await;
     let (api, app) = (stack.api(), stack.repo("app"));

@@ -22,12 +22,12 @@ impl Session {
         self.rules.on(&Event { turn: turn.map(Into::into), is_proof, ..kind.into() }, &[], self.now)
     }
 
-    /// As Claude Code reports it.
+    /// As a runtime that numbers its turns reports it.
     fn numbered(&mut self, kind: Kind, turn: &str) -> Step {
         self.on(kind, Some(turn), matches!(kind, Kind::AfterTools | Kind::Stop))
     }
 
-    /// As Gemini CLI reports it.
+    /// As one that does not reports it.
     fn unnumbered(&mut self, kind: Kind) -> Step {
         self.on(kind, None, kind == Kind::ModelAnswered)
     }
