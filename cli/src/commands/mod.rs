@@ -6,7 +6,7 @@ mod apply;
 mod context;
 mod doctor;
 mod document;
-pub(crate) mod exit;
+mod exit;
 mod handoff;
 mod hook;
 mod invite;
@@ -25,7 +25,7 @@ mod wait;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use svc_base::Home;
 use xfer_proto::Name;
 
@@ -47,7 +47,7 @@ Exit codes: 0 done, 1 refused or failed, 2 usage, 3 nothing came in time, 4 unre
 /// Hands markdown documents from one coding agent to another.
 #[derive(Parser)]
 #[command(name = "xfer", version, after_help = OVERVIEW, max_term_width = 100)]
-pub(crate) struct Cli {
+struct Cli {
     /// Your name [default: that of your session or checkout; see `xfer name`]
     #[arg(long = "as", env = "XFER_NAME", value_name = "NAME", global = true, display_order = 100)]
     name: Option<String>,
@@ -152,10 +152,22 @@ enum ClientCommand {
     Supervise,
 }
 
+/// Runs the command that the process's arguments name.
+pub fn run() -> ExitCode {
+    let matches = Cli::command().try_get_matches();
+    let ran = matches.and_then(|matches| Ok(Cli::from_arg_matches(&matches)?.run(&matches)));
+    ran.unwrap_or_else(|error| {
+        let partly = Cli::command().ignore_errors(true).try_get_matches();
+        exit::usage(&error, partly.is_ok_and(|found| found.subcommand_name() == Some("hook")))
+    })
+}
+
 impl Cli {
-    pub(crate) fn run(self) -> ExitCode {
+    fn run(self, matches: &ArgMatches) -> ExitCode {
         let command = match self.command {
-            Command::Up(args) => return up::run(args),
+            Command::Up(args) => {
+                return up::run(args, matches.subcommand_matches("up").unwrap_or(matches));
+            }
             Command::Client(command) => command,
         };
         match command {

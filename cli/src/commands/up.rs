@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, env, process::ExitCode, time::Duration};
 
 use anyhow::Context;
-use clap::{ArgMatches, Command, FromArgMatches, parser::ValueSource};
+use clap::{ArgMatches, Command, parser::ValueSource};
 use receiver_svc::{MailArgs, Receiver};
 use sender_svc::Sender;
 use svc_base::{Address, Bound, Drain, Home, ListenArgs, LogArgs, RECEIVER_PORT, SENDER_PORT};
@@ -31,9 +31,6 @@ pub(super) struct Args {
     #[arg(long, conflicts_with = "copy_to")]
     reset: bool,
     #[command(flatten)]
-    given: Given,
-    // After `given`, because clap hands each value over to this and then forgets it.
-    #[command(flatten)]
     mail: MailArgs,
     /// Run as the hub that a client started, and end when unused for this long
     #[arg(long, hide = true, num_args = 0..=1, default_missing_value = "30m")]
@@ -43,47 +40,30 @@ pub(super) struct Args {
     logs: LogArgs,
 }
 
-/// The flags of the [`MailArgs`] beside it that were given, each under the name of its variable.
-struct Given(BTreeMap<String, String>);
-
-impl clap::Args for Given {
-    fn augment_args(command: Command) -> Command {
-        command
-    }
-
-    fn augment_args_for_update(command: Command) -> Command {
-        command
-    }
+/// The flags of [`MailArgs`] that were given, each under the name of its variable.
+fn given(matches: &ArgMatches) -> BTreeMap<String, String> {
+    let flags = <MailArgs as clap::Args>::augment_args(Command::new("up"));
+    let given = flags.get_arguments().filter_map(|flag| {
+        let id = flag.get_id().as_str();
+        matches.value_source(id).filter(|source| *source != ValueSource::DefaultValue)?;
+        let value = matches.get_raw(id)?.next()?.to_string_lossy();
+        Some((flag.get_env()?.to_str()?.to_owned(), value.into_owned()))
+    });
+    given.collect()
 }
 
-impl FromArgMatches for Given {
-    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let flags = <MailArgs as clap::Args>::augment_args(Command::new("up"));
-        let given = flags.get_arguments().filter_map(|flag| {
-            let id = flag.get_id().as_str();
-            matches.value_source(id).filter(|source| *source != ValueSource::DefaultValue)?;
-            let value = matches.get_raw(id)?.next()?.to_string_lossy();
-            Some((flag.get_env()?.to_str()?.to_owned(), value.into_owned()))
-        });
-        Ok(Self(given.collect()))
-    }
-
-    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        Self::from_arg_matches(matches).map(|given| *self = given)
-    }
-}
-
-pub(super) fn run(args: Args) -> ExitCode {
+pub(super) fn run(args: Args, matches: &ArgMatches) -> ExitCode {
     args.logs.install();
-    let served = svc_base::run_until_drained(async |drain| serve(args, drain).await);
+    let served =
+        svc_base::run_until_drained(async |drain| serve(args, given(matches), drain).await);
     served.map_or_else(|error| exit::failure(&error), |()| ExitCode::SUCCESS)
 }
 
-async fn serve(args: Args, drain: Drain) -> anyhow::Result<()> {
+async fn serve(args: Args, given: BTreeMap<String, String>, drain: Drain) -> anyhow::Result<()> {
     let home = Home::locate()?;
     let mut settings = if args.reset { Settings::default() } else { Settings::load(&home)? };
-    let is_changed = args.reset || args.unshare || args.share.is_some() || !args.given.0.is_empty();
-    settings.update(args.given.0, env::current_dir().unwrap_or_default());
+    let is_changed = args.reset || args.unshare || args.share.is_some() || !given.is_empty();
+    settings.update(given, env::current_dir().unwrap_or_default());
     settings.share = args.share.clone().or(settings.share).filter(|_| !args.unshare);
     let mail = settings.mail_args()?;
     if let Some(target) = &args.mail.copy_to {
