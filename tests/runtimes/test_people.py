@@ -79,6 +79,7 @@ def test_no_request_holds_a_byte_of_held_mail_and_accepting_wakes_the_agent(mach
     turn.shell(script.replace("ID", TASK))
     turn = session.next_turn()
     assert "this is an agent's shell" in turn.news
+    assert "lastSeenAt" in turn.news, "the shell did not reach the hub"
     turn.say("Nothing for me")
     wait_until(machine, name, "idle")
     assert SECRET not in seen_by_model(session)
@@ -96,15 +97,20 @@ def test_no_request_holds_a_byte_of_held_mail_and_accepting_wakes_the_agent(mach
     assert machine.xfer("show", TASK)[0]["outcome"] == "OUTCOME_DONE"
 
 
-@pytest.mark.parametrize("runtime", ["claude", "pi"])
-def test_an_idle_terminal_gets_the_line_and_its_model_does_not(machine, runtime):
+@pytest.mark.parametrize("runtime", ["claude", "pi", "gemini"])
+def test_the_terminal_gets_the_line_and_its_model_does_not(machine, runtime):
     app, name = set_up(machine)
     machine.output("xfer", "setup", "pi")
     session = started(machine, runtime, app)
-    wait_until(machine, name, "idle")
+    alerts_while_idle = runtime != "gemini"
+    wait_until(machine, name, "idle" if alerts_while_idle else "idle_until_prompted")
     send_as_bob(machine, name)
-    session.wait_for(LINE)
+    if alerts_while_idle:
+        session.wait_for(LINE)
     assert_stays_quiet(session)
-    session.prompt("Anything new?")
-    session.next_turn().say("No")
+    session.prompt("Look for mail")
+    session.next_turn().say("None")
+    session.wait_for(LINE)
+    session.prompt("Look again")
+    session.next_turn().say("Still none")
     assert LINE not in seen_by_model(session)
