@@ -161,6 +161,8 @@ fn comparable(status: HandoffStatus) -> HandoffStatus {
     let mut handoff = status.handoff().clone();
     // The hub or the client makes up the long ids.
     handoff.id.retain(|_| status.handoff().id.len() < 20);
+    // A plain shell counts as a person, and an MCP client never does.
+    handoff.by_hand = false;
     if let Some(handoff::Origin::Agent(workspace)) = &mut handoff.origin {
         workspace.machine_id.clear();
     }
@@ -175,6 +177,6 @@ async fn the_command_and_mcp_give_the_same_results() {
     for scene in SCENES {
         let by_command = play(scene, &app, false).await;
         assert!(!by_command.is_empty());
-        assert_eq!(by_command, play(scene, &app, true).await, "{scene:#?}");
+        assert_eq!(by_command, play(scene, &app, true).await, "{scene:?}");
     }
 }
