@@ -44,6 +44,8 @@ pub const AGENT_BYTES: usize = MIB;
 pub const ACK_IDS: usize = 10_000;
 pub const WAIT_IDS: usize = 256;
 pub const POOL_MEMBERS: usize = 256;
+/// The failures that may count against one job of a pool.
+pub const POOL_TRIES: u32 = 3;
 /// The leases of one mailbox. Past this, mail waits until one ends.
 pub const LEASES: usize = 10_000;
 

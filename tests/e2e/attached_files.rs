@@ -22,9 +22,8 @@ async fn each_file_is_saved_as_it_was_sent_before_the_ack() {
 
     // A file in the way of their folder.
     fs::create_dir(stack.path("blocked")).unwrap();
-    fs::write(stack.path("blocked/pi-xfer-t1.files"), "").unwrap();
-    let blocked = stack.xfer(&["recv", "--as", "bob", "--doc-dir", "blocked"]).run();
-    assert_has(&blocked.fails(1), "cannot save");
+    fs::write(stack.path("blocked/pi-xfer-t0.files"), "").unwrap();
+    stack.xfer(&["send", "bob", "--id", "t0", "--attach", "x.log"]).run_with("").ok();
 
     let envelope = stack.xfer(&["recv", "--as", "bob"]).run().ok();
     assert_has(&envelope, "Attached: shot é.png, empty, x.log");
@@ -35,6 +34,12 @@ async fn each_file_is_saved_as_it_was_sent_before_the_ack() {
         assert!(fs::read(stack.path("docs/pi-xfer-t1.files").join(name)).unwrap() == *bytes);
         assert!(fs::read(path).unwrap() == *bytes);
     }
+
+    // A file that cannot be saved does not hold up the mail behind it.
+    let blocked = stack.xfer(&["recv", "--as", "bob", "--doc-dir", "blocked"]).run().ok();
+    assert_has(&blocked, "not every attachment was saved: cannot save");
+    assert_has(&blocked, "`xfer show t0 --attachments`");
+    assert_eq!(stack.api().state("t0").await, State::Acked);
 }
 
 #[tokio::test]

@@ -12,7 +12,10 @@ use tokio::time::Instant;
 use tonic::{Request, Status, client::Grpc, codegen::http::uri::PathAndQuery};
 use xfer_proto::{
     Codec, HandoffId, Invalid, Name, limits,
-    v1::{self, AckRequest, Activity, Agent, Envelope, LostLease, ReceiveRequest, State},
+    v1::{
+        self, AckRequest, Activity, Agent, Envelope, LostLease, PutOffRequest, PutOffResponse,
+        ReceiveRequest, State,
+    },
 };
 
 use crate::{
@@ -174,6 +177,21 @@ impl Inbox {
     /// Gives leases back, so that their handoffs come again at once. With no `ids`, all of them.
     pub async fn release(&self, ids: &[HandoffId]) -> Result<()> {
         self.give_back(ids, false).await
+    }
+
+    /// Gives back a subscription's job that could not be done. The inbox fills in the agent's
+    /// name, `instance_id`, `id` and `attempt`.
+    pub async fn put_off(&self, mail: &Mail, request: PutOffRequest) -> Result<PutOffResponse> {
+        let request = PutOffRequest {
+            agent: self.name.to_string(),
+            instance_id: self.instance_id.clone(),
+            id: mail.id.to_string(),
+            attempt: mail.envelope.attempt,
+            ..request
+        };
+        // First, because it may come again before the answer does.
+        self.held().remove(&mail.id);
+        self.client.ask(request, |mut rpc, r| async move { rpc.put_off(r).await }).await
     }
 
     /// A clean stop: gives back every lease, and ends this consumer's subscription.

@@ -52,6 +52,11 @@ impl Mail {
                 Err(error) if is_lost(&error) => {
                     self.warn(&format!("not every attachment was saved: {error}."));
                 }
+                Err(error @ Error::Save { .. }) => self.warn(&format!(
+                    "not every attachment was saved: {error}. Once that is mended, `xfer show {} \
+                     --attachments` saves them.",
+                    self.id
+                )),
                 saved => drop(saved?),
             }
         }

@@ -10,14 +10,14 @@ use svc_base::Probe;
 use tokio::sync::oneshot;
 use xfer_proto::{
     HandoffId, Name,
-    v1::{LostLease, Receipt, Refusal, State},
+    v1::{LostLease, PutOffResponse, Receipt, Refusal, State},
 };
 
 use super::call::{Message, Rule, SendOrder, Shared};
 use crate::{
     mailbox::{
         Actor, Consent, Ending, Error, Incoming, InstanceId, Needs, Record, Registration,
-        ReplicaId, Session, StoreError, WorkingSet,
+        ReplicaId, Session, Setback, StoreError, WorkingSet,
     },
     metrics::Metrics,
     store::Reader,
@@ -139,6 +139,18 @@ impl EngineHandle {
             set.release_leases(name, instance, &ids);
             Ok(())
         })
+    }
+
+    pub(crate) async fn put_off(
+        &self,
+        name: Name,
+        setback: Setback,
+    ) -> Result<PutOffResponse, Error> {
+        let mut needs = Needs { ids: vec![setback.id], ..Needs::mailbox(name) };
+        // The job may fail, and then its sender is told.
+        let records = self.reader.records(needs.ids.clone()).await?;
+        needs.names.extend(records.iter().map(|record| record.sender));
+        self.call(needs, move |set| Ok(set.put_off(name, &setback))).await
     }
 
     pub(crate) async fn leave(&self, name: Name, instance: InstanceId) -> Result<(), Error> {

@@ -54,6 +54,7 @@ pub(crate) fn render(
         text: String::with_capacity(TYPICAL_BYTES),
         accepted_at: Some(accepted_at.into()),
         attempt,
+        open_task: thread.open_task.as_deref().unwrap_or_default().to_owned(),
         ..Envelope::default()
     };
     header(&mut envelope.text, &handoff);

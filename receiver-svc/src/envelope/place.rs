@@ -30,6 +30,9 @@ pub(super) struct Place {
 
 /// Adds the paragraphs.
 pub(super) fn describe(text: &mut String, reading: Reading<'_>) -> Place {
+    if reading.audience.options.makes_worktrees && reading.is_work() {
+        return in_worktree(text, reading);
+    }
     let Some(sender) = reading.sender() else {
         let here = reading.here().filter(|_| reading.stays() && reading.is_work());
         return Place { dir: here.map(|here| own_checkout(text, here, None)), is_apart: false };
@@ -69,6 +72,20 @@ pub(super) fn describe(text: &mut String, reading: Reading<'_>) -> Place {
     }
     let is_in_git = !sender.commit.is_empty() || !sender.repos.is_empty();
     Place { dir: matching_checkout(text, reading, sender), is_apart: is_in_git }
+}
+
+fn in_worktree(text: &mut String, reading: Reading<'_>) -> Place {
+    let handoff = reading.handoff;
+    if let Some(sender) = handoff.workspace().filter(|_| reading.audience.may_quote(handoff)) {
+        sender_cwd(text, sender, true, true);
+        sender_checkout(text, sender, handoff.changes.is_some());
+    }
+    append!(*text, "{YOUR_CHECKOUT}the directory that you run in, which is this thread's own");
+    if let Some(changes) = &handoff.changes {
+        append!(*text, ". It has the sender's {}", changes.extent());
+    }
+    text.push_str(". Edit there.");
+    Place { dir: None, is_apart: true }
 }
 
 /// Follows the name of a directory. After "make all file edits here", it says what that comes to.

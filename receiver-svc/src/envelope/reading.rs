@@ -38,6 +38,14 @@ impl<'a> Reading<'a> {
         }
     }
 
+    /// The task that its reader is to answer.
+    pub(super) fn task(self) -> Option<&'a str> {
+        match self.handoff.kind() {
+            Kind::Notification => self.thread.open_task.as_deref(),
+            _ => self.handoff.takes_replies().then_some(&*self.handoff.id),
+        }
+    }
+
     /// Its reader keeps to the checkout that it runs in, or to this thread's.
     pub(super) fn stays(self) -> bool {
         self.audience.options.own_checkout

@@ -352,3 +352,13 @@ proptest! {
         prop_assert!(envelope.text.chars().count() <= TEXT_CHARS);
     }
 }
+
+#[test]
+fn a_worker_is_told_that_its_output_and_its_edits_go_back_by_themselves() {
+    let options =
+        ConsumerOptions { answers_with_output: true, makes_worktrees: true, ..Default::default() };
+    let here = agent(&[checkout("laptop", "/srv/pool", "main", "2")]);
+    let envelope = rendered(task(Origin::Agent(sender())), &here, options);
+    assert_eq!(envelope.edit_dir, "");
+    insta::assert_snapshot!(envelope.text);
+}

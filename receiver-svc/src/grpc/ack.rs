@@ -1,16 +1,18 @@
-//! Acks, one to a call or many on a stream.
+//! Acks, one to a call or many on a stream, and the jobs that are given back instead.
 
 use std::pin::pin;
 
 use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
 use tonic::{Status, Streaming};
 use xfer_proto::{
-    Invalid, Name, limits, text,
-    v1::{AckRequest, AckResponse, AckStreamRequest, AckStreamResponse},
+    HandoffId, Invalid, Name, limits, text,
+    v1::{
+        AckRequest, AckResponse, AckStreamRequest, AckStreamResponse, PutOffRequest, PutOffResponse,
+    },
 };
 
 use super::{Handlers, access::Caller, requests};
-use crate::mailbox::Ending;
+use crate::mailbox::{Ending, Setback};
 
 /// Requests that one stream may have unanswered or unread before it stops being read.
 const UNANSWERED: usize = 16;
@@ -56,4 +58,28 @@ pub(super) fn stream(
         drop(answers);
         requests.take_result().map_or(Ok(()), Err)?;
     })
+}
+
+pub(super) async fn put_off(
+    handlers: &Handlers,
+    caller: &Caller,
+    request: PutOffRequest,
+) -> Result<PutOffResponse, Status> {
+    let name = caller.act_as(Name::parse("agent", &request.agent)?)?;
+    let (reason, member) = (text::fold(&request.reason), text::fold(&request.member));
+    Invalid::check_size("reason", reason.len(), limits::REASON_BYTES, "bytes")?;
+    Invalid::check_size("member", member.len(), limits::PATH_BYTES, "bytes")?;
+    if reason.is_empty() {
+        return Err(Invalid::new("reason", "must not be empty").into());
+    }
+    let setback = Setback {
+        id: HandoffId::parse("id", &request.id)?,
+        instance: requests::required_instance(&request.instance_id)?,
+        attempt: request.attempt,
+        failed: request.failed,
+        person: caller.person(),
+        reason,
+        member,
+    };
+    Ok(handlers.engine.put_off(name, setback).await?)
 }

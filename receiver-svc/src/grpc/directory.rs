@@ -49,6 +49,9 @@ pub(super) async fn list(
         let is_own = is_covered && !others.iter().any(|scope| scope.covers(name));
         if !is_own {
             status.held.clear();
+            for pause in &mut status.paused {
+                (pause.member, pause.cause) = Default::default();
+            }
         }
         // A sender's entry is made from its first task, which may be held.
         if !is_covered || (!is_own && caller.actor().is_session) {

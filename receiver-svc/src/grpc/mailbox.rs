@@ -54,6 +54,11 @@ impl MailboxService for Handlers {
         receive::release(self, caller, request).await.map(Response::new)
     }
 
+    async fn put_off(&self, request: Request<v1::PutOffRequest>) -> Answer<v1::PutOffResponse> {
+        let (caller, request) = Caller::of(request)?;
+        ack::put_off(self, &caller, request).await.map(Response::new)
+    }
+
     async fn register_agent(
         &self,
         request: Request<v1::RegisterAgentRequest>,

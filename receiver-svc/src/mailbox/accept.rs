@@ -184,6 +184,7 @@ impl WorkingSet<'_> {
         };
         if let Some(parent) = parent {
             self.mark_news(route.recipient);
+            self.note_question(parent, &record);
             record.effect = self.take_reply(parent, &record, incoming);
         }
         let receipt = receipt(&record, activity.unwrap_or_default());

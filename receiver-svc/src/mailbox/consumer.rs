@@ -1,8 +1,12 @@
 //! A consumer as the store knows it: one reader of a mailbox, with its leases.
 
-use xfer_proto::v1::{Activity, LostLease};
+use xfer_proto::{
+    HandoffId,
+    v1::{Activity, LostLease},
+};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::put_off::{Pause, Trouble};
 use crate::moment::Moment;
 
 /// One run of one receiver.
@@ -73,12 +77,26 @@ pub(crate) struct Consumer {
     pub(crate) leases: Vec<i64>,
     /// Leases that it has lost, until the replica with its stream has told it.
     pub(crate) lost: Vec<LostLease>,
+    pub(crate) trouble: Option<Trouble>,
+    /// The threads in which this pool member waits for an answer, oldest first.
+    pub(crate) asked_in: Vec<HandoffId>,
 }
 
 impl Consumer {
     pub(super) fn new(instance: InstanceId, role: Role, until: Until) -> Self {
-        let (leases, lost) = Default::default();
-        Self { instance, role, until, activity: Activity::Unspecified, leases, lost }
+        let (leases, lost, trouble, asked_in) = Default::default();
+        let activity = Activity::Unspecified;
+        Self { instance, role, until, activity, leases, lost, trouble, asked_in }
+    }
+
+    pub(crate) fn pause(&self) -> Option<&Pause> {
+        self.trouble.as_ref()?.pause.as_ref()
+    }
+
+    /// Whether it has anything to come back to after its stream has broken.
+    pub(super) fn is_worth_keeping(&self) -> bool {
+        let has_past = self.trouble.is_some() || !self.asked_in.is_empty();
+        !self.leases.is_empty() || (has_past && self.role.keeps_leases())
     }
 
     pub(crate) fn stream(&self) -> Option<StreamId> {

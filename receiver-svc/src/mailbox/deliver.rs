@@ -9,7 +9,7 @@ use xfer_proto::{
 };
 
 use super::{
-    consumer::StreamId,
+    consumer::{Consumer, StreamId},
     content::{Content, Marks},
     error::StoreError,
     record::Record,
@@ -62,9 +62,19 @@ impl WorkingSet<'_> {
         stream: StreamId,
         window: Window,
     ) -> Result<Vec<Mail>, StoreError> {
-        let found = self.next_free(name, window)?;
+        let subscriber = self.mailbox(name).and_then(|m| Some((m, m.subscriber(stream)?)));
+        let member = match subscriber {
+            Some((_, own)) if own.pause().is_some() => return Ok(Vec::new()),
+            Some((mailbox, own)) if window.handoffs > 0 && mailbox.is_choosy_for(own) => {
+                Some(own.clone())
+            }
+            _ => None,
+        };
+        let found = self.next_free(name, member.as_ref(), window)?;
         let positions: Vec<i64> = found.iter().map(|&(key, _)| self.count_attempt(key)).collect();
-        self.skip_past(name, positions.last().copied());
+        if member.is_none() {
+            self.skip_past(name, positions.last().copied());
+        }
         if let Some(subscriber) = self.mailbox_mut(name).and_then(|m| m.subscriber_mut(stream)) {
             positions.into_iter().for_each(|position| subscriber.add_lease(position));
         }
@@ -92,14 +102,19 @@ impl WorkingSet<'_> {
         }
     }
 
-    /// The oldest handoffs that have no lease, notices first.
+    /// The oldest handoffs that have no lease, notices first. A pool's `member` may have to pass
+    /// over some.
     pub(super) fn next_free(
         &mut self,
         name: Name,
+        member: Option<&Consumer>,
         window: Window,
     ) -> Result<Vec<(Key, Mail)>, StoreError> {
         loop {
-            let keys = self.free_keys(name, window)?;
+            let keys = match member {
+                Some(member) => self.keys_for_member(name, member, window)?,
+                None => self.free_keys(name, window, |_| true)?,
+            };
             let is_empty = keys.is_empty();
             let found = self.read_mail(keys, window)?;
             // If all were damaged, they have been rejected, and there may be more behind them.
@@ -109,7 +124,12 @@ impl WorkingSet<'_> {
         }
     }
 
-    fn free_keys(&mut self, name: Name, window: Window) -> Result<Vec<Key>, StoreError> {
+    pub(super) fn free_keys(
+        &mut self,
+        name: Name,
+        window: Window,
+        filter: impl Fn(&Record) -> bool,
+    ) -> Result<Vec<Key>, StoreError> {
         let Some(mailbox) = self.mailbox(name) else { return Ok(Vec::new()) };
         let limit = window.handoffs.min(mailbox.leases_left());
         let notices = if window.takes_notices { mailbox.free_notices() as usize } else { 0 };
@@ -117,7 +137,9 @@ impl WorkingSet<'_> {
         let start = mailbox.leased_up_to + 1;
         let leases = mailbox.consumers.iter().flat_map(|consumer| consumer.leases.iter().copied());
         let leased: HashSet<i64> = leases.filter(|&at| at < 0 || at >= start).collect();
-        let is_free = |record: &Record| !record.is_held && !leased.contains(&record.position);
+        let is_free = |record: &Record| {
+            !record.is_held && !leased.contains(&record.position) && filter(record)
+        };
 
         let mut keys = self.unfinished(name, i64::MIN..0, notices, is_free)?;
         let mut accepted = self.accepted(name);

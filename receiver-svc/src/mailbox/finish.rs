@@ -2,7 +2,7 @@
 
 use xfer_proto::{
     HandoffId, Name,
-    v1::{LostLease, State},
+    v1::{Kind, LostLease, State},
 };
 
 use super::{
@@ -40,6 +40,9 @@ impl WorkingSet<'_> {
             return State::Unspecified;
         };
         self.expire_if_due(key);
+        if matches!(ending, Ending::Done) {
+            self.note_success(key);
+        }
         match ending {
             Ending::Ack | Ending::Done => self.finish(key, State::Acked),
             Ending::Reject { reason, by } => {
@@ -112,9 +115,13 @@ impl WorkingSet<'_> {
         let Record { id, position, account, bytes, .. } = *record;
         self.charge(account, Usage::bytes(bytes).negated().plus(Usage::finished(bytes)));
         self.settle_task(key);
+        if state == State::Acked && self.record(key).kind == Kind::Task {
+            self.note_success(key);
+        }
 
         let Some((record, mailbox)) = self.with_mailbox(key) else { return };
         mailbox.count_out(record);
+        mailbox.put_off.retain(|job| job.position != position);
         if let Some(consumer) = mailbox.end_lease(position)
             && consumer.stream().is_some()
             && matches!(state, State::Cancelled | State::Expired)

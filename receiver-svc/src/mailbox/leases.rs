@@ -39,8 +39,9 @@ impl WorkingSet<'_> {
             let Some(mailbox) = self.mailbox_mut(name) else { continue };
             let was_online = mailbox.subscribers().next().is_some();
             mailbox.evicted.retain(|&(stream, _)| !is_closed(stream));
+            mailbox.end_pauses(context.now.steady);
             for consumer in &mut mailbox.consumers {
-                let may_resume = consumer.role.keeps_leases() && !consumer.leases.is_empty();
+                let may_resume = consumer.role.keeps_leases() && consumer.is_worth_keeping();
                 if may_resume && consumer.stream().is_some_and(is_closed) {
                     consumer.until = Until::Time(context.now.steady.plus(limits::RESUME_WITHIN));
                     consumer.lost.clear();
@@ -77,10 +78,11 @@ impl WorkingSet<'_> {
         Ok(())
     }
 
-    /// When, in steady time, the next consumer of `name` lapses.
+    /// When, in steady time, the next consumer of `name` lapses, or may have more mail.
     pub(crate) fn next_lapse(&self, name: Name) -> Option<Moment> {
-        let consumers = self.mailbox(name)?.consumers.iter();
-        consumers.filter_map(|consumer| deadline(consumer, self.context.started)).min()
+        let mailbox = self.mailbox(name)?;
+        let lapses = mailbox.consumers.iter().filter_map(|c| deadline(c, self.context.started));
+        lapses.chain(mailbox.resumptions(self.context.now.steady)).min()
     }
 
     /// The instance that has the lease on an unfinished handoff.

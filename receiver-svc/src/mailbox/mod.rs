@@ -17,6 +17,8 @@ mod needs;
 mod notices;
 mod people;
 mod poll;
+mod pool;
+mod put_off;
 mod record;
 mod register;
 mod retention;
@@ -39,6 +41,7 @@ pub(crate) use self::{
     needs::Needs,
     people::{Actor, People, mark_for},
     poll::{Poll, TextBytes},
+    put_off::{Pause, PutOff, Setback, Trouble},
     record::{Record, Task, UploadId},
     register::Registration,
     storage::{

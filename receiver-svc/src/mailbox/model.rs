@@ -7,6 +7,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
     consumer::{Consumer, Eviction, InstanceId, StreamId},
+    put_off::PutOff,
     record::Record,
 };
 use crate::moment::Moment;
@@ -118,6 +119,8 @@ pub(crate) struct Mailbox {
     pub(crate) consumers: Vec<Consumer>,
     /// Streams that have lost the name, until their replicas have closed them.
     pub(crate) evicted: Vec<(StreamId, Eviction)>,
+    /// In the order in which they were last given back.
+    pub(crate) put_off: Vec<PutOff>,
 }
 
 impl Mailbox {
@@ -141,6 +144,7 @@ impl Mailbox {
             charged_bytes: 0,
             consumers: Vec::new(),
             evicted: Vec::new(),
+            put_off: Vec::new(),
         }
     }
 
@@ -243,7 +247,7 @@ impl Mailbox {
         })?;
         let consumer = &mut self.consumers[index];
         consumer.leases.remove(place);
-        if consumer.leases.is_empty() && consumer.stream().is_none() {
+        if consumer.stream().is_none() && !consumer.is_worth_keeping() {
             self.consumers.remove(index);
             return None;
         }

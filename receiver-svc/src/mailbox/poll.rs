@@ -64,7 +64,7 @@ impl WorkingSet<'_> {
         };
         let mut found = match poll.reply_to {
             Some(id) => self.replies_for(name, id, actor, window)?,
-            None => self.next_free(name, window)?,
+            None => self.next_free(name, None, window)?,
         };
         found.iter_mut().for_each(|(_, mail)| mail.is_for_session = actor.is_session);
         let mut agent = Arc::clone(&poll.registration.agent);

@@ -53,6 +53,13 @@ impl WorkingSet<'_> {
         self.update_entry(registration, &registration.agent)?;
 
         let mailbox = self.mailbox_mut(name).expect("registering makes the mailbox");
+        let mut subscriber = Consumer::new(instance, *role, Until::StreamEnds(stream));
+        subscriber.activity = registration.activity;
+        let is_former = |other: &&Consumer| other.instance == instance && other.role == *role;
+        if let Some(former) = mailbox.consumers.iter().find(is_former) {
+            subscriber.trouble.clone_from(&former.trouble);
+            subscriber.asked_in.clone_from(&former.asked_in);
+        }
         // A watcher's mail is leased to its polls, which have nothing to do with its stream.
         let is_own_poll = |other: &Consumer| {
             *role == Role::Watcher && other.role == Role::Poll && other.instance == instance
@@ -69,8 +76,6 @@ impl WorkingSet<'_> {
         }
         screening.into_iter().for_each(|screening| self.apply(screening));
 
-        let mut subscriber = Consumer::new(instance, *role, Until::StreamEnds(stream));
-        subscriber.activity = registration.activity;
         for &id in held_ids {
             let key = self.find_for(name, id);
             key.into_iter().for_each(|key| self.expire_if_due(key));

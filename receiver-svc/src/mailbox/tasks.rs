@@ -18,6 +18,9 @@ impl WorkingSet<'_> {
     fn set_task(&mut self, key: Key, task: Task, notice: Option<NoticeKind>) {
         self.record_mut(key).task = task;
         self.outcomes.push((key, notice));
+        if !task.is_open() {
+            self.forget_questions(key);
+        }
     }
 
     /// Ends an open task whose delivery has ended in a way that leaves nothing to wait for.

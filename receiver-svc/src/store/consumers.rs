@@ -3,6 +3,7 @@
 use prost::Message;
 use xfer_proto::v1::LostLease;
 
+use super::put_off::{StoredPutOff, StoredTrouble};
 use crate::{
     mailbox::{Consumer, InstanceId, Mailbox, ReplicaId, StreamId, Until},
     moment::Moment,
@@ -14,6 +15,8 @@ struct Stored {
     consumers: Vec<StoredConsumer>,
     #[prost(message, repeated, tag = 2)]
     evicted: Vec<StoredEviction>,
+    #[prost(message, repeated, tag = 30)]
+    put_off: Vec<StoredPutOff>,
 }
 
 #[derive(Message)]
@@ -33,6 +36,10 @@ struct StoredConsumer {
     leases: Vec<i64>,
     #[prost(message, repeated, tag = 7)]
     lost: Vec<LostLease>,
+    #[prost(message, optional, tag = 30)]
+    trouble: Option<StoredTrouble>,
+    #[prost(string, repeated, tag = 31)]
+    asked_in: Vec<String>,
 }
 
 #[derive(Message)]
@@ -72,17 +79,21 @@ pub(super) fn encode(mailbox: &Mailbox) -> Vec<u8> {
         activity: consumer.activity.into(),
         leases: consumer.leases.clone(),
         lost: consumer.lost.clone(),
+        trouble: consumer.trouble.as_ref().map(Into::into),
+        asked_in: consumer.asked_in.iter().map(ToString::to_string).collect(),
     });
     let evicted = mailbox.evicted.iter().map(|&(stream, cause)| StoredEviction {
         stream: Some(stream.into()),
         cause: cause.into(),
     });
-    Stored { consumers: consumers.collect(), evicted: evicted.collect() }.encode_to_vec()
+    let put_off = mailbox.put_off.iter().map(Into::into).collect();
+    Stored { consumers: consumers.collect(), evicted: evicted.collect(), put_off }.encode_to_vec()
 }
 
 /// None if `bytes` are not what [`encode`] wrote.
 pub(super) fn decode(bytes: &[u8], mailbox: &mut Mailbox) -> Option<()> {
-    let Stored { consumers, evicted } = Stored::decode(bytes).ok()?;
+    let Stored { consumers, evicted, put_off } = Stored::decode(bytes).ok()?;
+    mailbox.put_off = put_off.into_iter().map(Into::into).collect();
     for stored in consumers {
         let time = Until::Time(Moment(stored.until));
         mailbox.consumers.push(Consumer {
@@ -92,6 +103,8 @@ pub(super) fn decode(bytes: &[u8], mailbox: &mut Mailbox) -> Option<()> {
             activity: stored.activity.try_into().ok()?,
             leases: stored.leases,
             lost: stored.lost,
+            trouble: stored.trouble.map(Into::into),
+            asked_in: stored.asked_in.iter().map(|id| id.parse().ok()).collect::<Option<_>>()?,
         });
     }
     for stored in evicted {

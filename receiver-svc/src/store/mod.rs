@@ -16,6 +16,7 @@ mod inspect;
 mod open_tasks;
 mod people;
 mod postgres;
+mod put_off;
 mod reader;
 mod replicas;
 mod rows;

@@ -182,6 +182,7 @@ impl Reader {
                     ),
                     waiting: mailbox.waiting,
                     held: mailbox.held_mail(),
+                    paused: subscribers().filter_map(|s| Some(s.pause()?.shown.clone())).collect(),
                     activity: activity.unwrap_or_default().into(),
                     pool_size: subscribers().filter(|s| s.role == Role::PoolMember).count() as u32,
                 };

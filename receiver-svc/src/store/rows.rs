@@ -100,6 +100,7 @@ pub(super) fn read_mailbox(row: &mut Columns<'_>) -> Result<Mailbox> {
         held: people::decode_held(row.bytes()?).ok_or_else(unreadable)?,
         consumers: Vec::new(),
         evicted: Vec::new(),
+        put_off: Vec::new(),
     };
     consumers::decode(row.bytes()?, &mut mailbox).ok_or_else(unreadable)?;
     Ok(mailbox)

@@ -30,6 +30,8 @@ pub(super) struct World {
     pub(super) routes: Vec<Api>,
     pub(super) receipts: AtomicUsize,
     pub(super) uploads: AtomicUsize,
+    /// Those of the member that always fails.
+    pub(super) failed_runs: AtomicUsize,
     pub(super) keep_sending: AtomicBool,
     /// Makes a new runtime take the name over.
     pub(super) take_over: [Notify; NAMES],

@@ -96,12 +96,13 @@ async fn run(mut database: Option<Postgres>) {
     let routes = pairs
         .iter()
         .map(|pair| Api::new(&pair.proxies[0].address, &pair.proxies[1].address, &token));
-    let (history, receipts, uploads, take_over) = Default::default();
+    let (history, receipts, uploads, failed_runs, take_over) = Default::default();
     let world = Arc::new(World {
         history,
         routes: routes.collect(),
         receipts,
         uploads,
+        failed_runs,
         keep_sending: true.into(),
         take_over,
     });
@@ -118,6 +119,7 @@ async fn run(mut database: Option<Postgres>) {
         subscribers.spawn(Arc::clone(&world).work_in_pool(random.fork()));
         subscribers.spawn(Arc::clone(&world).poll(random.fork()));
     }
+    subscribers.spawn(Arc::clone(&world).fail_in_pool(random.fork()));
     senders.spawn(Arc::clone(&world).upload(SENDERS, random.fork()));
     for sender in 0..SENDERS {
         senders.spawn(Arc::clone(&world).send(sender, random.fork()));
@@ -141,6 +143,7 @@ async fn run(mut database: Option<Postgres>) {
     let rejections = world.read_notices(&api).await;
     let uploads = world.uploads.load(Relaxed);
     assert!(rejections > 0 && uploads > 0, "{rejections} rejections and {uploads} uploads");
+    assert!(world.failed_runs.load(Relaxed) > 1, "the failing member got too few jobs");
 
     let events = world.history.0.lock().unwrap();
     let broken: Vec<_> = history::check(&events).into_iter().take(20).collect();

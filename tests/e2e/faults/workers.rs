@@ -1,7 +1,11 @@
 //! Pool members and pollers. Each finishes what it takes, whatever breaks meanwhile, so no
 //! handoff may ever be taken twice unless it was given back.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use fastrand::Rng;
 use tonic::Status;
@@ -125,6 +129,42 @@ impl World {
         }
     }
 
+    /// A member that fails every job, whatever it is.
+    pub(super) async fn fail_in_pool(self: Arc<Self>, mut random: Rng) {
+        let instance_id = &random.u64(..).to_string();
+        loop {
+            let request = SubscribeRequest {
+                instance_id: instance_id.clone(),
+                shared: true,
+                max_unacked: 2,
+                ..subscription(&name(POOL))
+            };
+            let failing = async {
+                let mut member = self.route(&mut random).subscribe(request).await?;
+                loop {
+                    for envelope in member.burst().await? {
+                        let request = &PutOffRequest {
+                            agent: name(POOL),
+                            instance_id: instance_id.clone(),
+                            id: id_of(&envelope).into(),
+                            attempt: envelope.attempt,
+                            reason: "Its model is out of reach".into(),
+                            failed: true,
+                            ..PutOffRequest::default()
+                        };
+                        let put_off = |api: Api| async move {
+                            api.mailboxes().put_off(request.clone()).await
+                        };
+                        self.retry(&mut random, put_off).await;
+                        self.failed_runs.fetch_add(1, Relaxed);
+                    }
+                }
+            };
+            let Err::<Infallible, Status>(status) = failing.await;
+            pause_after(&status).await;
+        }
+    }
+
     pub(super) async fn poll(self: Arc<Self>, mut random: Rng) {
         let mut instance_id = random.u64(..).to_string();
         loop {
@@ -157,6 +197,10 @@ impl World {
             .history(ListHandoffsRequest { state: State::Rejected.into(), ..Default::default() })
             .await;
         for status in &rejected {
+            assert_eq!(
+                status.reject_reason, "It failed",
+                "a job failed through no fault of its own"
+            );
             self.history
                 .record(Event::Rejected { id: parse_id(&status.handoff.as_ref().unwrap().id) });
         }

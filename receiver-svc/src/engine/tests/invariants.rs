@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use xfer_proto::{
-    Name,
+    Name, limits,
     v1::{Kind, State},
 };
 
@@ -18,6 +18,10 @@ pub(super) fn check(store: &Snapshot) {
         let mail: Vec<_> = unfinished().filter(|record| record.recipient == mailbox.name).collect();
         check_counters(mailbox, &mail);
         check_leases(mailbox, &mail);
+        for job in &mailbox.put_off {
+            assert!(mail.iter().any(|record| record.position == job.position), "{job:?}");
+            assert!(job.failures < limits::POOL_TRIES, "{job:?}");
+        }
     }
     for record in unfinished().chain(store.records.iter().filter(|record| record.task.is_open())) {
         assert!(

@@ -8,6 +8,7 @@ mod model;
 mod oracle;
 mod people;
 mod pools;
+mod put_off;
 mod room;
 mod tasks;
 mod threads;

@@ -9,13 +9,19 @@ use xfer_proto::{
     v1::{Handoff, Kind},
 };
 
-use super::{fixture::*, invariants, oracle::Oracle};
+use super::{
+    fixture::*,
+    invariants,
+    oracle::{self, Oracle},
+    put_off::setback,
+};
 use crate::{
     engine::{SendOrder, Subscription},
     mailbox::{
         Account, Actor, Claim, Consent, Ending, Error, Limits, Needs, Poll, Record, Registration,
         Role, Session, StoreError, Task,
     },
+    moment::Moment,
     store::Snapshot,
 };
 
@@ -49,6 +55,7 @@ struct Model {
     holding: u32,
     /// How many calls were refused, and how many polls found nothing.
     unchanged: u32,
+    given_back: u32,
 }
 
 /// Whether a call may have changed the store.
@@ -99,7 +106,7 @@ impl Model {
         let (handoff, record, flag) = (self.compose(), self.recent(), self.random.bool());
         let (hub, ids) =
             (&self.hubs[at], record.iter().map(|record| record.id).collect::<Vec<_>>());
-        match (self.random.u8(..50), record) {
+        match (self.random.u8(..56), record) {
             (0..4, Some(record)) => unless_denied(hub.cancel(&record, flag).await),
             (4..13, Some(record)) => {
                 let endings = [Ending::Ack, Ending::Done, rejection("No", ""), rejection("No", by)];
@@ -151,6 +158,7 @@ impl Model {
                 true
             }
             (32, Some(record)) => unless_denied(hub.set_progress(&record, "Half".into()).await),
+            (50.., _) => self.put_off(at, flag).await,
             _ => {
                 hub.send_by(sender, account, handoff).await.is_ok_and(|receipt| !receipt.duplicate)
             }
@@ -180,6 +188,20 @@ impl Model {
             assert!(mail.len() == 2 || after.available(true) == 0, "{after:?}");
         }
         !mail.is_empty() || before.is_none_or(|before| before.session != after.session)
+    }
+
+    /// A job that is given back fails only where that was its own fault.
+    async fn put_off(&mut self, at: usize, failed: bool) -> MayChange {
+        let connected = self.subscribers.iter_mut().filter(|s| s.subscription.is_some());
+        let busy: Vec<_> = connected.filter(|subscriber| !subscriber.held.is_empty()).collect();
+        let Some(subscriber) = self.random.choice(busy) else { return self.subscribe(at).await };
+        let job = subscriber.held.pop_first().unwrap();
+        let record = self.store.records.iter().find(|record| record.id == job).unwrap();
+        let setback = setback(subscriber.instance, &job, record.attempts, failed);
+        let answer = self.hubs[at].put_off(record.recipient, setback).await.unwrap();
+        assert!(failed || (answer.pause.is_some() && !answer.state().is_final()), "{answer:?}");
+        self.given_back += 1;
+        true
     }
 
     async fn subscribe(&mut self, at: usize) -> MayChange {
@@ -230,7 +252,7 @@ impl Model {
     }
 
     /// Each connected subscriber has been given all its leases, and all the mail that it has room for.
-    fn check_subscribers(&mut self) {
+    fn check_subscribers(&mut self, before: &Snapshot, now: Moment) {
         for subscriber in &mut self.subscribers {
             let Some(news) = subscriber.subscription.as_mut().map(News::of) else { continue };
             subscriber.held.retain(|held| news.lost.iter().all(|(lost, _)| **held != *lost));
@@ -262,7 +284,13 @@ impl Model {
                 );
             }
             let has_room = own.role != Role::Watcher && own.leases.len() < WINDOW as usize;
-            assert!(!has_room || mailbox.available(true) == 0, "{mailbox:?}");
+            let is_starved = oracle::has_mail_for(&self.store, mailbox, own, now);
+            assert!(!has_room || !is_starved, "{mailbox:?}");
+            assert!(own.pause().is_none_or(|pause| pause.until > now), "{own:?}");
+            let was_paused = (before.mailboxes.iter().filter(|m| m.name == mailbox.name))
+                .flat_map(|mailbox| &mailbox.consumers)
+                .any(|c| c.instance == own.instance && c.pause().is_some());
+            assert!(!was_paused || own.pause().is_none() || news.ids.is_empty(), "{own:?}");
             subscriber.held.retain(|held| {
                 let record = self.store.records.iter().find(|record| record.id == *held).unwrap();
                 !record.state.is_final() && own.has_lease(record.position)
@@ -337,6 +365,7 @@ async fn run(site: Site, replicas: usize, seed: u64, steps: usize) {
         sent: 0,
         holding: 0,
         unchanged: 0,
+        given_back: 0,
     };
     for step in 0..steps {
         println!("seed {seed}, step {step}");
@@ -351,12 +380,14 @@ async fn run(site: Site, replicas: usize, seed: u64, steps: usize) {
         model.oracle.see_new_mail(&before, &model.store);
         model.oracle.check_held(&model.store);
         model.holding += u32::from(model.store.records.iter().any(Record::waits_for_consent));
-        model.check_subscribers();
+        let now = model.hubs[0].call(Needs::default(), |set| Ok(set.now().steady)).await.unwrap();
+        model.check_subscribers(&before, now);
         model.check_tasks(&before).await;
     }
     let failed = model.store.records.iter().filter(|record| record.task == Task::Failed).count();
     assert!(model.unchanged > 20 && failed > 0, "the run met too few refusals or failures");
     assert!(model.holding > 20, "the run held too little mail");
+    assert!(model.given_back > 5, "the run gave back too few jobs");
 }
 
 #[tokio::test]

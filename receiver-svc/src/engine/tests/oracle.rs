@@ -1,4 +1,4 @@
-//! What the model test expects of threads and people, worked out from the calls that it has made.
+//! What the model test expects of threads, people and pools, worked out from the calls that it has made.
 
 use std::collections::BTreeSet;
 
@@ -8,7 +8,8 @@ use xfer_proto::{
 };
 
 use crate::{
-    mailbox::{Consent, Record, Session, Task},
+    mailbox::{Consent, Consumer, Mailbox, Record, Role, Session, Task},
+    moment::Moment,
     store::Snapshot,
 };
 
@@ -26,6 +27,37 @@ pub(super) struct Oracle {
 
 fn find(store: &Snapshot, id: Option<HandoffId>) -> Option<&Record> {
     store.records.iter().find(|record| Some(record.id) == id)
+}
+
+/// Whether some mail without a lease is for the subscriber `own` at `now`.
+pub(super) fn has_mail_for(
+    store: &Snapshot,
+    mailbox: &Mailbox,
+    own: &Consumer,
+    now: Moment,
+) -> bool {
+    let others = || {
+        let members = mailbox.consumers.iter().filter(|other| other.role == Role::PoolMember);
+        members.filter(|other| other.instance != own.instance)
+    };
+    let is_for_member = |record: &Record| match mailbox
+        .put_off
+        .iter()
+        .find(|job| job.position == record.position)
+    {
+        Some(job) if job.tried_by.contains(&own.instance) => {
+            job.retry_at <= now && others().all(|other| job.tried_by.contains(&other.instance))
+        }
+        Some(_) => true,
+        None if record.kind == Kind::Task => true,
+        None => others().all(|other| !other.asked_in.contains(&record.thread)),
+    };
+    let mut free = store.records.iter().filter(|record| {
+        let is_leased = mailbox.consumers.iter().any(|c| c.has_lease(record.position));
+        record.recipient == mailbox.name
+            && !(record.state.is_final() || record.is_held || is_leased)
+    });
+    own.pause().is_none() && free.any(|mail| own.role != Role::PoolMember || is_for_member(mail))
 }
 
 impl Oracle {
