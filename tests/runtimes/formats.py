@@ -16,6 +16,11 @@ class Messages(Turn):
     def answer_if_aside(self):
         if "count_tokens" in self.path:
             self.answer.put((200, "application/json", '{"input_tokens": 1}'))
+        elif "</block>" in self.request.get("stop_sequences", []):
+            # Auto mode asks a model about each call that no rule allows. This one finds no harm.
+            content = [{"type": "text", "text": "<block>no</block>"}]
+            message = self._message() | {"content": content, "stop_reason": "end_turn"}
+            self.answer.put((200, "application/json", json.dumps(message)))
         elif not self.request.get("tools"):
             self.say("Untitled")
 
@@ -33,10 +38,14 @@ class Messages(Turn):
     def shell(self, command):
         self.call("Bash", command=command)
 
-    def _block(self, block, delta, reason):
+    def _message(self):
         usage = {"input_tokens": 1, "output_tokens": 1}
         message = {"id": _unique("msg"), "type": "message", "role": "assistant", "content": []}
-        message |= {"model": self.request["model"], "usage": usage}
+        return message | {"model": self.request["model"], "usage": usage}
+
+    def _block(self, block, delta, reason):
+        message = self._message()
+        usage = message["usage"]
         self.stream(
             {"type": "message_start", "message": message},
             {"type": "content_block_start", "index": 0, "content_block": block},

@@ -15,6 +15,7 @@ class Machine(Deployment):
 
     def __init__(self, home, programs):
         super().__init__(home)
+        self.programs = programs
         path = os.pathsep.join([str(binaries()), str(programs), os.environ["PATH"]])
         self.env = {"PATH": path, "HOME": str(home), "SHELL": "/bin/bash", "LANG": "C.UTF-8"}
         self.models = {name: MockModel(runtime.format) for name, runtime in RUNTIMES.items()}
