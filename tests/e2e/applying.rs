@@ -54,6 +54,9 @@ async fn a_merge_that_is_interrupted_is_made_whole_by_the_next() {
         merging.signal(signal);
         merging.finish();
         assert_eq!(count(&dev, "first\n\n\n\ndev\n") + count(&dev, "laptop\n\n\n\ndev\n"), FILES);
+        if signal == Signal::INT {
+            assert_eq!(count(&dev, "laptop\n\n\n\ndev\n"), FILES);
+        }
         apply().run().ok();
         assert_eq!(count(&dev, "laptop\n\n\n\ndev\n"), FILES);
         stack.xfer_in(&dev.0, &["apply", "--undo"]).run().ok();

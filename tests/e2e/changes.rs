@@ -235,3 +235,26 @@ async fn progress_and_a_question_leave_a_task_open_and_its_replier_is_told() {
     assert_has(&xfer(&["reply", "t1", "-m", "Yes"]).ok(), "had ended already");
     xfer(&["reply", "t1", "--progress", "40% done"]).fails(1);
 }
+
+#[tokio::test]
+async fn a_cancelled_round_never_arrives_and_edits_that_stay_behind_are_named() {
+    let stack = Stack::start().await;
+    let [laptop, dev] = two_machines(&stack).await;
+    let lead = |args: &[&str]| stack.remote_xfer_in(&laptop.0, args).run().ok();
+    let again = |id| lead(&["reply", "r1", "--task", "-m", "Again", "--with-changes", "--id", id]);
+    lead(&["send", "dev", "-m", "Go", "--with-changes", "--id", "t1"]);
+    let apply = |id| stack.xfer_in(&dev.0, &["apply", id]).run();
+    let worktree = Repo(apply("t1").ok().trim_end().into());
+    write(&worktree, "modified", "dev");
+    let said = stack.xfer(&["reply", "t1", "-m", "Done", "--id", "r1"]).run().ok();
+    assert_has(&said, &format!("Edits to 1 file in {} did not go along", worktree.path()));
+
+    write(&laptop, "passwords", "made up");
+    again("t2");
+    lead(&["cancel", "t2"]);
+    write(&laptop, ".git/info/exclude", "passwords\n");
+    again("t3");
+    assert_has(&apply("t2").fails(1), "was cancelled by its sender");
+    apply("t3").ok();
+    assert!(!worktree.0.join("passwords").exists());
+}

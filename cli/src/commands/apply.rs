@@ -1,8 +1,9 @@
 //! `xfer apply` and `xfer prune`.
 
-use std::env;
+use std::{env, pin::pin};
 
 use anyhow::{Context as _, ensure};
+use tokio::signal::unix::{SignalKind, signal};
 use xfer_changes::{Merged, OnConflict};
 use xfer_proto::HandoffId;
 
@@ -31,7 +32,21 @@ pub(super) struct Args {
     checkouts: Checkouts,
 }
 
+/// A signal that comes while files are being changed lets that finish, which takes a moment.
 pub(super) async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
+    let (mut interrupt, mut terminate) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut applying = pin!(apply(context, args));
+    tokio::select! {
+        outcome = &mut applying => return outcome,
+        _ = interrupt.recv() => {}
+        _ = terminate.recv() => {}
+    }
+    ensure!(xfer_changes::is_changing_files(), "interrupted");
+    applying.await
+}
+
+async fn apply(context: &Context, args: Args) -> anyhow::Result<()> {
     let here = context.workdir()?;
     if args.undo {
         let undone = changes::undo(&here, args.id).await?;

@@ -95,15 +95,15 @@ pub(super) struct SendFiles {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Apply {
-    /// The id of a handoff that came with changes.
-    pub(super) id: String,
+    /// The id of a handoff that came with changes. `undo` needs none.
+    pub(super) id: Option<String>,
     /// True merges them into your checkout. By default they go into their thread's worktree.
     #[serde(default)]
     pub(super) here: bool,
     /// True merges what it can, and leaves git's markers in the files that conflict.
     #[serde(default)]
     pub(super) conflicts: bool,
-    /// True takes back this handoff's merge, if it was the checkout's last.
+    /// True takes back the last merge in your checkout.
     #[serde(default)]
     pub(super) undo: bool,
     /// The absolute directory of the checkout. Default: your working directory.

@@ -73,10 +73,11 @@ pub(super) async fn attachments(actor: &Actor, params: params::Id) -> Texts {
 pub(super) async fn apply(server: &Server, actor: &Actor, params: params::Apply) -> Texts {
     let cwd = params::absolute(params.cwd)?;
     let workdir = actor.workdir_or(cwd.as_deref())?.context(UNKNOWN_WORKDIR)?;
-    let id = params.id.parse()?;
+    let id = params.id.as_deref().map(str::parse).transpose()?;
     if params.undo {
-        return Ok(vec![changes::undo(&workdir, Some(id)).await?.to_string()]);
+        return Ok(vec![changes::undo(&workdir, id).await?.to_string()]);
     }
+    let id = id.context("give the handoff's `id`")?;
     let on_conflict = if params.conflicts { OnConflict::Mark } else { OnConflict::Refuse };
     if params.here {
         return Ok(vec![changes::merge(&actor.home, id, &workdir, on_conflict).await?.to_string()]);

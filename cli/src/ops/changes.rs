@@ -12,7 +12,8 @@ use xfer_checkout::{Search, Workdir};
 use xfer_client::{Client, Code, Upload};
 use xfer_proto::{
     HandoffId, Kinship,
-    v1::{Agent, Changes, Handoff, Workspace, handoff::Origin},
+    text::counted,
+    v1::{Agent, Changes, Handoff, HandoffStatus, Outcome, State, Workspace, handoff::Origin},
 };
 
 use super::Actor;
@@ -30,11 +31,16 @@ pub(super) async fn pack(
     let root = checkout_root(&origin)?;
     let id = HandoffId::parse_optional("id", &handoff.id)?.unwrap_or_else(HandoffId::generate);
     handoff.id = id.to_string();
-    let parent = visible(client, &handoff.reply_to).await?;
-    let thread = match &parent {
-        Some(parent) => thread_of(client, parent, &origin).await?,
-        None => Thread::new(id),
-    };
+    let parent = visible(client, &handoff.reply_to).await?.and_then(|status| status.handoff);
+    let mut thread = Thread::new(id);
+    if let Some(parent) = &parent {
+        thread = thread_of(client, parent, &origin).await?;
+        for sent in thread.sent_from(&root)? {
+            if visible(client, &sent).await?.is_some_and(|status| is_withdrawn(&status)) {
+                thread.withdrawn.push(sent);
+            }
+        }
+    }
     let (worktrees, recipient) = (worktrees(home), handoff.recipient.to_ascii_lowercase());
     let packing = spawn_blocking(move || {
         let is_held = parent.is_none() || thread.is_held_in(&root)?;
@@ -77,7 +83,7 @@ pub(crate) async fn apply(
     on_conflict: OnConflict,
 ) -> anyhow::Result<Worktree> {
     let (client, worktrees) = (actor.client()?, worktrees(&actor.home));
-    let handoff = client.status(id).await?.handoff.unwrap_or_default();
+    let handoff = to_apply(&client, id).await?;
     let mut agent = here.agent(search).await;
     // Another person must not choose among a session's repositories by naming a remote.
     if handoff.other_person && !Caller::current().is_person() {
@@ -135,7 +141,7 @@ pub(crate) async fn merge(
     on_conflict: OnConflict,
 ) -> anyhow::Result<Merged> {
     let root = checkout_root(&here.workspace())?;
-    let handoff = hub::client(home)?.status(id).await?.handoff.unwrap_or_default();
+    let handoff = to_apply(&hub::client(home)?, id).await?;
     let received = Received::fetch(home, handoff, here).await?;
     Ok(spawn_blocking(move || received.incoming().merge_into(&root, on_conflict)).await??)
 }
@@ -155,6 +161,31 @@ fn checkout_root(workspace: &Workspace) -> anyhow::Result<PathBuf> {
         bail!("{} is not in a git checkout", workspace.cwd);
     }
     Ok(workspace.root.clone().into())
+}
+
+fn is_withdrawn(status: &HandoffStatus) -> bool {
+    status.state() == State::Cancelled || status.outcome() == Outcome::Cancelled
+}
+
+async fn to_apply(client: &Client, id: HandoffId) -> anyhow::Result<Handoff> {
+    let status = client.status(id).await?;
+    ensure!(!is_withdrawn(&status), "{id} was cancelled by its sender, so it is not applied");
+    Ok(status.handoff.unwrap_or_default())
+}
+
+/// Words for one who answers without the edits that it made in the thread's worktree.
+pub(super) async fn left_behind(home: &Home, answer: &Handoff) -> anyhow::Result<Option<String>> {
+    let Some(worktree) = worktrees(home).find(thread_id(answer), &[])? else { return Ok(None) };
+    let root = worktree.root.clone();
+    let files = spawn_blocking(move || worktree.unsent_files()).await??;
+    Ok((!files.is_empty()).then(|| {
+        format!(
+            "Edits to {} in {} did not go along. To send them, reply again from there with \
+             --with-changes (the `send_files` tool).",
+            counted(files.len() as u64, "file"),
+            root.display()
+        )
+    }))
 }
 
 fn no_changes(handoff: &Handoff) -> String {
@@ -179,23 +210,25 @@ async fn thread_of(
     let mut earlier = vec![thread_id(received), &received.reply_to];
     earlier.dedup();
     for id in earlier.into_iter().filter(|&id| id != received.id) {
-        thread.sent.extend(visible(client, id).await?.filter(|sent| {
-            sent.sender == received.recipient
-                && sent.workspace().is_some_and(|from| from.shares_machine(here))
-                && sent.changes.iter().all(|changes| changes.check(sent).is_ok())
-        }));
+        thread.sent.extend(visible(client, id).await?.and_then(|status| status.handoff).filter(
+            |sent| {
+                sent.sender == received.recipient
+                    && sent.workspace().is_some_and(|from| from.shares_machine(here))
+                    && sent.changes.iter().all(|changes| changes.check(sent).is_ok())
+            },
+        ));
     }
     Ok(thread)
 }
 
 /// None for no id, and for a handoff that the hub does not show to this caller.
-async fn visible(client: &Client, id: &str) -> anyhow::Result<Option<Handoff>> {
+async fn visible(client: &Client, id: &str) -> anyhow::Result<Option<HandoffStatus>> {
     let Some(id) = HandoffId::parse_optional("reply_to", id)? else { return Ok(None) };
     match client.status(id).await {
         Err(error) if matches!(error.code(), Some(Code::NotFound | Code::PermissionDenied)) => {
             Ok(None)
         }
-        status => Ok(status?.handoff),
+        status => Ok(Some(status?)),
     }
 }
 

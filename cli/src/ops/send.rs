@@ -9,7 +9,9 @@ use xfer_checkout::Search;
 use xfer_client::{Client, Upload};
 use xfer_proto::{
     HandoffId,
-    v1::{EditTarget, Handoff, Kind, Receipt, ServiceOrigin, WebOrigin, handoff::Origin},
+    v1::{
+        EditTarget, Handoff, Kind, Receipt, ReplyEffect, ServiceOrigin, WebOrigin, handoff::Origin,
+    },
 };
 
 use super::{Actor, SHORTEST_TIMEOUT, UNKNOWN_WORKDIR, changes};
@@ -48,7 +50,7 @@ pub(crate) struct Sent {
     pub(crate) receipt: Receipt,
     /// As it was sent, without its document.
     pub(crate) handoff: Handoff,
-    /// Words about the changes that went along.
+    /// Words about the changes that went along, or did not.
     pub(crate) packed: Option<String>,
 }
 
@@ -74,6 +76,12 @@ pub(crate) async fn send(actor: &Actor, client: &Client, draft: Draft) -> anyhow
     let xfer_client::Sent { id, receipt } = client.send_with(whole, &files).await?;
     let packed = match packed {
         Some(packed) => Some(spawn_blocking(move || record(&packed)).await?),
+        // The answer has gone, so a worktree that cannot be read is no failure of it.
+        None if receipt.effect() == ReplyEffect::Done => {
+            changes::left_behind(&actor.home, &handoff)
+                .await
+                .unwrap_or_else(|error| Some(format!("Cannot look for unsent edits: {error:#}")))
+        }
         None => None,
     };
     Ok(Sent { id, receipt, handoff, packed })
@@ -132,7 +140,8 @@ async fn address(actor: &Actor, client: &Client, draft: &Draft) -> anyhow::Resul
         let id = draft.reply_to.context("give `recipient`, or `reply_to` to answer a handoff")?;
         let parent = client.status(id).await?;
         actor.ensure_recipient_of(parent.handoff())?;
-        return Ok(xfer_client::answer_to(parent.handoff())?);
+        let thread = parent.handoff().thread.clone();
+        return Ok(Handoff { thread, ..xfer_client::answer_to(parent.handoff())? });
     };
     ensure!(!draft.failed, "only an answer can fail; leave `recipient` out");
     // This link lets the limit on a chain's length stop handlers that pass work round a ring.

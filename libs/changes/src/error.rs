@@ -37,8 +37,14 @@ pub enum Error {
     )]
     MissingHistory { checkout: PathBuf, what: String, fetch: String, other_remotes: Vec<String> },
     #[error(
-        "nothing was changed, since these conflict with edits in {}: {}. Apply there with --here \
-         --conflicts to merge the rest, and leave git's markers in these",
+        "{} is a checkout of {ours}, and the changes are for {theirs}, whose history it lacks. \
+         Apply them in a checkout of that repository",
+        shown(checkout)
+    )]
+    OtherRepository { checkout: PathBuf, ours: String, theirs: String },
+    #[error(
+        "nothing was changed, since these conflict with edits in {}: {}. Apply again with \
+         --conflicts (the tool's `conflicts`) to merge the rest, and leave git's markers in these",
         shown(checkout),
         listed(paths)
     )]

@@ -1,6 +1,6 @@
 //! Which states of a thread a checkout holds now.
 
-use std::path::Path;
+use std::{collections::HashSet, path::Path};
 
 use xfer_proto::{HandoffId, limits, v1::Handoff};
 
@@ -19,6 +19,8 @@ pub struct Thread {
     /// Handoffs of it that were sent from this machine, oldest first. They stand in for what a
     /// checkout has no record of, as when it sent no changes or could not be written to.
     pub sent: Vec<Handoff>,
+    /// The ids of those that were cancelled. Nothing of them may reach the peer with a later one.
+    pub withdrawn: Vec<String>,
 }
 
 pub(crate) struct Held {
@@ -28,13 +30,20 @@ pub(crate) struct Held {
 
 impl Thread {
     pub fn new(id: HandoffId) -> Self {
-        Self { id, sent: Vec::new() }
+        Self { id, sent: Vec::new(), withdrawn: Vec::new() }
     }
 
     /// Whether the checkout whose top is `root` has sent in this thread, or merged its changes.
     pub fn is_held_in(&self, root: &Path) -> Result<bool> {
         let rounds = Rounds::read(&checkout::repository(root)?, &self.id)?;
         Ok(rounds.live().next().is_some() || self.rounds_from(root).next().is_some())
+    }
+
+    /// The ids of the handoffs that took changes from the checkout whose top is `root`.
+    pub fn sent_from(&self, root: &Path) -> Result<Vec<String>> {
+        let mut rounds = Rounds::read(&checkout::repository(root)?, &self.id)?;
+        self.complete(&mut rounds, root);
+        Ok(rounds.live().filter(|round| round.was_sent).map(|round| round.id.clone()).collect())
     }
 
     /// Those that were sent from the checkout at `root`. One without changes has no snapshot.
@@ -119,6 +128,17 @@ impl Held {
     pub(crate) fn shared(&self, snapshots: &[&str]) -> Self {
         let rounds = self.rounds.iter().filter(|round| snapshots.contains(&&*round.snapshot));
         Self { rounds: rounds.cloned().collect() }
+    }
+
+    /// Whether `commit` builds on one that HEAD was at in some round, and has dropped since.
+    pub(crate) fn was_dropped_under(&self, commit: &str, git: &Git, now: &Status) -> Result<bool> {
+        let heads: HashSet<_> = self.rounds.iter().map(|round| &round.head).collect();
+        for then in heads.into_iter().filter(|&head| *head != now.head).flatten() {
+            if git.is_ancestor(then, commit)? && !git.is_ancestor(then, "HEAD")? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// A commit with the work of all the rounds. Where two conflict, it has the newer one's alone.

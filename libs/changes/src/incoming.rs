@@ -55,6 +55,12 @@ impl Incoming<'_> {
         let theirs = self.handoff.workspace().map_or(&[][..], |sender| &sender.repos);
         let lacking =
             theirs.iter().filter(|repo| !ours.iter().any(|r| r.eq_ignore_ascii_case(repo)));
+        if let ([ours, ..], [first, ..]) = (&ours[..], theirs)
+            && lacking.clone().count() == theirs.len()
+        {
+            let (checkout, ours, theirs) = (checkout.root().into(), ours.clone(), first.clone());
+            return Error::OtherRepository { checkout, ours, theirs };
+        }
         let fetches_all = checkout.git.values(b"remote.", b".fetch").all(|to| to.contains(&b'*'));
         let remotes = checkout.git.line(&["remote"]).unwrap_or_default();
         let remote = remotes.lines().min_by_key(|&name| name != "origin").unwrap_or("origin");

@@ -18,10 +18,13 @@ mod git;
 mod held;
 mod incoming;
 mod left_out;
+mod listing;
 mod merge;
+mod merged;
 mod objects;
 mod obstacles;
 mod pack;
+mod pack_file;
 mod prune;
 mod put_away;
 mod rounds;
@@ -40,9 +43,11 @@ pub use self::{
     git::git_command,
     held::Thread,
     incoming::Incoming,
-    merge::{Merged, OnConflict},
+    merge::OnConflict,
+    merged::Merged,
     pack::{Packed, pack},
     prune::Unsent,
+    transaction::is_changing_files,
     undo::{Undone, undo},
     worktree::{Worktree, Worktrees},
 };

@@ -1,20 +1,12 @@
 //! Merges a peer's changes into a checkout that has changes of its own.
 
-use std::{
-    collections::HashSet,
-    ffi::OsString,
-    fmt,
-    fs::File,
-    path::{Path, PathBuf},
-};
-
-use xfer_proto::text::counted;
+use std::{collections::HashSet, ffi::OsString, fs::File, path::Path};
 
 use crate::{
-    Incoming,
+    Incoming, Merged,
     checkout::Checkout,
     commits::{Commits, IndexChanges, Position},
-    error::{Error, Result, listed},
+    error::{Error, Result},
     git::{self, Git},
     held::Held,
     left_out, objects,
@@ -36,22 +28,6 @@ pub enum OnConflict {
     Mark,
 }
 
-/// Its `Display` says what the merge did.
-#[derive(Debug)]
-pub struct Merged {
-    /// Those that were left with git's markers.
-    pub conflicts: Vec<PathBuf>,
-    pub(crate) files: Vec<PathBuf>,
-    pub(crate) commits: Commits,
-    /// The thread's work on these had been put away here.
-    pub(crate) restored: Vec<PathBuf>,
-    deleted: Vec<PathBuf>,
-    /// An old sender had put the thread's work on these away, or taken it back.
-    unclear: Vec<PathBuf>,
-    unfiltered: Vec<PathBuf>,
-    snapshot: String,
-}
-
 /// One merge, from the moment that its pack is in.
 struct Merging<'a> {
     incoming: &'a Incoming<'a>,
@@ -70,7 +46,7 @@ impl Incoming<'_> {
     pub fn merge_into(&self, root: &Path, on_conflict: OnConflict) -> Result<Merged> {
         let checkout = Checkout::open(root)?;
         let lock = checkout.lock()?;
-        transaction::recover(&checkout, &lock)?;
+        let has_recovered = transaction::recover(&checkout, &lock)?;
         let scratch = checkout.scratch()?;
         let earlier = Rounds::read(&checkout.repository, &self.thread.id)?.objects();
         let kept = scratch.0.join("kept");
@@ -89,7 +65,7 @@ impl Incoming<'_> {
         loop {
             match merging.run() {
                 Err(Error::Changing(_)) if tries < TRIES => tries += 1,
-                merged => return merged,
+                merged => return Ok(Merged { has_recovered, ..merged? }),
             }
         }
     }
@@ -113,20 +89,20 @@ impl Merging<'_> {
         let ours = self.our_files(&mut snapshot, &status, &held, &shelves)?;
         let theirs = self.their_files(&shared)?;
         let our_parents = status.head.as_deref().into_iter().chain(held.commits());
-        let our_commit = git.commit_tree(&ours.tree, our_parents, "Ours")?;
+        let our_commit = git.commit_tree(&ours.tree, our_parents, "here")?;
         let their_parents = self.their_head.as_deref().into_iter().chain(shared.commits());
-        let their_commit = self.keeping.commit_tree(&theirs.tree, their_parents, "Theirs")?;
+        let their_commit = self.keeping.commit_tree(&theirs.tree, their_parents, "sender")?;
 
         // A later round may have brought this one's work already, and changed it since.
         let is_new = !held.snapshots().contains(&incoming.changes.snapshot);
-        let sent = shared.rounds.iter().rfind(|round| round.was_sent).map(|r| &*r.snapshot);
-        let their_head = self.their_head.as_deref();
-        let (commits, index) =
-            Commits::plan(checkout, (&snapshot, &status), their_head, sent, scratch)?;
+        let (commits, index) = self.plan_commits((&snapshot, &status), &held, &shared, is_new)?;
         if status.head.is_some() && commits != Commits::NoneNew && index.is_none() {
             self.check_related(&our_commit, &their_commit)?;
         }
-        let merge = git.merge(&our_commit, if is_new { &their_commit } else { &our_commit })?;
+        // git labels its markers with these spellings of the two commits.
+        let [here, sender] =
+            [format!("{our_commit:.16}^{{/here}}"), format!("{their_commit:.16}^{{/sender}}")];
+        let merge = git.merge(&here, if is_new { &sender } else { &here })?;
         if !merge.conflicts.is_empty() && self.on_conflict == OnConflict::Refuse {
             return Err(Error::Conflict {
                 checkout: checkout.root().into(),
@@ -144,6 +120,7 @@ impl Merging<'_> {
             unclear: theirs.paths,
             unfiltered: Vec::new(),
             snapshot: incoming.changes.snapshot.clone(),
+            has_recovered: false,
             files,
             commits,
         };
@@ -168,10 +145,32 @@ impl Merging<'_> {
             head: to.head,
             branch: to.branch,
             old_shelves: shelves.ids(),
+            conflicts: merged.conflicts.iter().map(|path| path.to_string_lossy().into()).collect(),
             ..round
         });
         transaction.run(&mut rounds, |transaction, folder| stage(transaction, &guarded, folder))?;
         Ok(Merged { unfiltered: guarded.unfiltered(&merged.files)?, ..merged })
+    }
+
+    fn plan_commits(
+        &self,
+        ours @ (_, status): (&Snapshot, &Status),
+        held: &Held,
+        shared: &Held,
+        is_new: bool,
+    ) -> Result<(Commits, Option<String>)> {
+        let sent = shared.rounds.iter().rfind(|round| round.was_sent).map(|r| &*r.snapshot);
+        let theirs = self.their_head.as_deref();
+        let plan = match Commits::plan(self.checkout, ours, theirs, sent, self.scratch)? {
+            // A commit that was taken off this branch must not come back, and then be pushed.
+            (Commits::FastForwarded(head), _)
+                if held.was_dropped_under(&head, &self.git, status)? =>
+            {
+                (Commits::LeftOut(head), None)
+            }
+            plan => plan,
+        };
+        Ok(if is_new || plan.1.is_some() { plan } else { (Commits::NoneNew, None) })
     }
 
     /// This checkout's files, with the thread's work back in them where it has been put away.
@@ -276,52 +275,4 @@ fn stage(transaction: &Transaction<'_>, git: &Git, folder: &Path) -> Result<()> 
     let mut write = git.command(&["checkout-index", "-z", "--stdin"]);
     git::run("checkout-index", write.arg(prefix).stdin(git::stdin(&written)?))?;
     Ok(transaction.swaps().try_for_each(|(swap, at)| swap.inherit(&at))?)
-}
-
-pub(crate) fn unfiltered_warning(paths: &[PathBuf]) -> Option<String> {
-    let why = "since their filter is not installed, or could be a peer's code";
-    (!paths.is_empty()).then(|| format!("These are as git stores them, {why}: {}", listed(paths)))
-}
-
-impl fmt::Display for Merged {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.files.len() {
-            0 => write!(f, "No file needed to change.")?,
-            count => {
-                write!(f, "Merged {}: {}", counted(count as u64, "file"), listed(&self.files))?
-            }
-        }
-        for (label, paths) in [
-            ("Deleted", &self.deleted),
-            ("The thread's work had been put away here, and is back in", &self.restored),
-            (
-                "Kept, though the sender's older xfer shows your work undone or put away",
-                &self.unclear,
-            ),
-        ] {
-            if !paths.is_empty() {
-                write!(f, "\n{label}: {}", listed(paths))?;
-            }
-        }
-        match &self.commits {
-            Commits::NoneNew => {}
-            Commits::FastForwarded(head) => write!(f, "\nHEAD moved forward to {head:.12}.")?,
-            Commits::LeftOut(head) => write!(
-                f,
-                "\nHEAD could not move forward, so the sender's commits are here as uncommitted \
-                 edits. `git log HEAD..{head:.12}` shows them."
-            )?,
-        }
-        if !self.conflicts.is_empty() {
-            write!(
-                f,
-                "\nConflicts to resolve: {}\nBetween git's markers, this checkout's lines come \
-                 first. A file that is binary, or that one side deleted, has none: `git show \
-                 {:.12}:PATH` prints the sender's.",
-                listed(&self.conflicts),
-                self.snapshot
-            )?;
-        }
-        unfiltered_warning(&self.unfiltered).iter().try_for_each(|warning| write!(f, "\n{warning}"))
-    }
 }

@@ -20,6 +20,8 @@ use crate::{
 };
 
 const REFS: &str = "refs/xfer/removed";
+/// A larger ignored file is not kept with a worktree's last state.
+const KEPT_BYTES: u64 = 1 << 20;
 
 /// Why a worktree has to stay. Its `Display` is a clause, such as "it is locked".
 #[derive(Debug, PartialEq, Eq)]
@@ -43,6 +45,24 @@ impl Worktree {
         Ok(rounds.live().map(|round| round.id.clone()).collect())
     }
 
+    /// The files that it has changed since its last round.
+    pub fn unsent_files(&self) -> Result<Vec<PathBuf>> {
+        let checkout = Checkout::open(&self.root)?;
+        let (rounds, scratch) =
+            (Rounds::read(&checkout.repository, &self.thread)?, tempfile::tempdir()?);
+        let git =
+            checkout.git_with_objects(&scratch.path().join("objects"), &[&rounds.objects()])?;
+        let git = git.guarded();
+        let mut status = Status::read(&git)?;
+        status.untracked.retain(|path| !left_out::looks_secret(&self.root, path));
+        let snapshot = Snapshot::take(&checkout, &git, &status, scratch.path())?;
+        let work = Held::among(rounds.live(), &git, &status)?.work(&git)?;
+        let mut drift =
+            git.diff(&git.tree_of(work.or(status.head).as_deref())?, &snapshot.files_tree)?;
+        snapshot.hidden(&mut drift);
+        Ok(tree::paths(&drift))
+    }
+
     /// Removes it, and returns the ref that has its last state; or says why it has to stay.
     pub fn remove(&self) -> Result<Result<String, Unsent>> {
         let checkout = Checkout::open(&self.root)?;
@@ -59,7 +79,16 @@ impl Worktree {
             return Ok(Err(unsent));
         }
 
-        let last = snapshot.commit(&snapshot.files_tree, None)?;
+        // An ignored folder is what a build makes again. A lone ignored file may be someone's notes.
+        let mut lone = ignored(&snapshot)?;
+        lone.retain(|path| {
+            self.root
+                .join(path)
+                .symlink_metadata()
+                .is_ok_and(|f| f.is_file() && f.len() <= KEPT_BYTES)
+        });
+        snapshot.add(&lone)?;
+        let last = snapshot.commit(&snapshot.files_tree, None, None)?;
         checkout.publish(&git, &[&last], status.head.as_deref())?;
         let name = format!("{REFS}/{}", self.thread);
         checkout.git.bytes(&["update-ref", &name, &last])?;
@@ -97,13 +126,11 @@ fn unsent(
     snapshot.add(&tree::paths(&hidden))?;
     let mut files = tree::paths(&git.diff(&work, &snapshot.files_tree)?);
     files.extend(status.nested.iter().cloned());
-    // Other ignored files are what a build makes again, but for another repository.
-    let ignored = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
     let is_precious = |path: &PathBuf| {
         left_out::looks_secret(checkout.root(), path)
             || holds_checkouts(&checkout.root().join(path))
     };
-    files.extend(git::fields(&git.bytes(&ignored)?).map(git::path).filter(is_precious));
+    files.extend(ignored(snapshot)?.into_iter().filter(is_precious));
     if !files.is_empty() {
         return Ok(Some(Unsent::Files(files)));
     }
@@ -111,6 +138,12 @@ fn unsent(
         Some(head) if !git.is_ancestor(head, &work)? => Ok(Some(Unsent::Commits)),
         _ => Ok(None),
     }
+}
+
+/// A folder that is ignored as a whole stands for its files.
+fn ignored(snapshot: &Snapshot) -> Result<Vec<PathBuf>> {
+    let list = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
+    Ok(git::fields(&snapshot.git.bytes(&list)?).map(git::path).collect())
 }
 
 /// Whether `folder`, or a folder directly in it, is the top of a checkout.

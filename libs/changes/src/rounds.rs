@@ -37,6 +37,9 @@ pub(crate) struct Round {
     pub(crate) branch: Option<String>,
     /// The stashes and the like that were there already, and so hold none of this round's work.
     pub(crate) old_shelves: Vec<String>,
+    /// The files that its merge left with git's markers.
+    #[serde(default)]
+    pub(crate) conflicts: Vec<String>,
 }
 
 #[derive(Default, Serialize, Deserialize)]

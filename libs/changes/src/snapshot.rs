@@ -62,8 +62,14 @@ impl Snapshot {
     }
 
     /// The commit that travels, with `files` as its files. With HEAD's date, one state always gives
-    /// one commit, and git's walks by date stay short.
-    pub(crate) fn commit(&self, files: &str, began_from: Option<&str>) -> Result<String> {
+    /// one commit, and git's walks by date stay short. Naming the snapshot `before` it tells a
+    /// state that has come round again from its first time.
+    pub(crate) fn commit(
+        &self,
+        files: &str,
+        began_from: Option<&str>,
+        before: Option<&str>,
+    ) -> Result<String> {
         let seconds = match &self.head {
             Some(head) => {
                 self.git.line(&["rev-list", "-1", "--no-commit-header", "--format=%ct", head])?
@@ -74,7 +80,8 @@ impl Snapshot {
             .with_variable("GIT_AUTHOR_DATE", format!("@{seconds} +0000"))
             .with_variable("GIT_COMMITTER_DATE", format!("@{seconds} +0000"));
         let message = format!("Snapshot of {}.", shown(git.root()));
-        let index = git.commit_tree(&self.index_tree, self.head.as_deref(), &message)?;
+        let of_index = before.map_or("Index.".into(), |before| format!("Index, after {before}."));
+        let index = git.commit_tree(&self.index_tree, self.head.as_deref(), &of_index)?;
         git.commit_tree(files, [&*index].into_iter().chain(began_from), &message)
     }
 }

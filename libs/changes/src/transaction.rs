@@ -10,6 +10,7 @@ use std::{
     io,
     os::unix::fs::{MetadataExt, symlink},
     path::{Path, PathBuf},
+    sync::{RwLock, TryLockError},
 };
 
 use serde::{Deserialize, Serialize};
@@ -28,6 +29,17 @@ use crate::{
 const FILES: &str = "files";
 const STARTED: &str = "started.json";
 const FINISHED: &str = "finished.json";
+
+pub(crate) const RECOVERED: &str = "A merge here had been cut short, and was taken back.";
+
+/// Each transaction holds this for reading while it runs.
+static RUNNING: RwLock<()> = RwLock::new(());
+
+/// Whether this process is in the middle of changing a checkout. That takes only a moment, so it
+/// is better finished than interrupted.
+pub fn is_changing_files() -> bool {
+    matches!(RUNNING.try_write(), Err(TryLockError::WouldBlock))
+}
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Journal {
@@ -114,6 +126,7 @@ impl<'a> Transaction<'a> {
         rounds: &mut Rounds,
         write: impl FnOnce(&Self, &Path) -> Result<()>,
     ) -> Result<()> {
+        let _running = RUNNING.read();
         if let Err(error) = self.prepare(write).and_then(|()| self.make(rounds)) {
             recover(self.checkout, self.lock)?;
             return Err(match error {
@@ -183,9 +196,10 @@ impl<'a> Transaction<'a> {
     }
 }
 
-/// Takes back what an earlier call left half done.
-pub(crate) fn recover(checkout: &Checkout, lock: &File) -> Result<()> {
+/// Takes back what an earlier call left half done, and says whether there was any.
+pub(crate) fn recover(checkout: &Checkout, lock: &File) -> Result<bool> {
     let recovered = || {
+        let mut has_recovered = false;
         for (_, stage) in numbered(&stages(checkout))? {
             if let Some(journal) = read_json::<Journal>(&stage.join(STARTED))? {
                 let rounds = Rounds::read(&checkout.repository, &journal.thread)?;
@@ -196,23 +210,25 @@ pub(crate) fn recover(checkout: &Checkout, lock: &File) -> Result<()> {
                     continue;
                 }
                 transaction.take_back()?;
+                has_recovered = true;
             }
             if !stage.join(FINISHED).exists() {
                 remove_stage(&stage)?;
             }
         }
-        Ok(())
+        Ok(has_recovered)
     };
     recovered().map_err(|error: Error| Error::Unfinished(error.into()))
 }
 
 /// For a reader: waits for a merge to end, or takes back one that was cut short. Where no merge is
 /// on record it writes nothing, so a checkout that cannot be written to can still be packed.
-pub(crate) fn settle(checkout: &Checkout) -> Result<Option<File>> {
-    let Some(lock) = found(File::open(checkout.folder().join("lock")))? else { return Ok(None) };
+pub(crate) fn settle(checkout: &Checkout) -> Result<(Option<File>, bool)> {
+    let lock = found(File::open(checkout.folder().join("lock")))?;
+    let Some(lock) = lock else { return Ok((None, false)) };
     lock.lock()?;
-    recover(checkout, &lock)?;
-    Ok(Some(lock))
+    let has_recovered = recover(checkout, &lock)?;
+    Ok((Some(lock), has_recovered))
 }
 
 fn stages(checkout: &Checkout) -> PathBuf {

@@ -19,10 +19,14 @@ use crate::{
 
 /// Its `Display` says what was taken back.
 #[derive(Debug)]
-pub struct Undone {
-    id: String,
-    files: Vec<PathBuf>,
-    head: Option<String>,
+pub enum Undone {
+    Merge {
+        id: String,
+        files: Vec<PathBuf>,
+        head: Option<String>,
+    },
+    /// The last merge had been cut short.
+    HalfMerge,
 }
 
 /// Takes back the last merge in the checkout whose top is `root`, unless that loses a later edit.
@@ -30,7 +34,9 @@ pub struct Undone {
 pub fn undo(root: &Path, only: Option<&str>) -> Result<Undone> {
     let checkout = Checkout::open(root)?;
     let lock = checkout.lock()?;
-    transaction::recover(&checkout, &lock)?;
+    if transaction::recover(&checkout, &lock)? {
+        return Ok(Undone::HalfMerge);
+    }
     let merge = Transaction::last_merge(&checkout, &lock)?.ok_or(Error::NothingToUndo)?;
     let journal = &merge.journal;
     check_unchanged(&checkout, journal)?;
@@ -57,7 +63,11 @@ pub fn undo(root: &Path, only: Option<&str>) -> Result<Undone> {
         return Err(Error::OtherMerge(id));
     }
     undoing.run(&mut rounds, |_, folder| copy_backups(&merge, folder)).map_err(edited)?;
-    Ok(Undone { id, files, head: journal.from.head.clone().filter(|_| journal.from != journal.to) })
+    Ok(Undone::Merge {
+        id,
+        files,
+        head: journal.from.head.clone().filter(|_| journal.from != journal.to),
+    })
 }
 
 fn check_unchanged(checkout: &Checkout, journal: &Journal) -> Result<()> {
@@ -92,11 +102,14 @@ fn copy_backups(merge: &Transaction<'_>, folder: &Path) -> Result<()> {
 
 impl fmt::Display for Undone {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Undid the merge of {}.", self.id)?;
-        if !self.files.is_empty() {
-            let count = counted(self.files.len() as u64, "file");
-            write!(f, "\nPut back {count}: {}", listed(&self.files))?;
+        let Self::Merge { id, files, head } = self else {
+            return f.write_str(transaction::RECOVERED);
+        };
+        write!(f, "Undid the merge of {id}.")?;
+        if !files.is_empty() {
+            let count = counted(files.len() as u64, "file");
+            write!(f, "\nPut back {count}: {}", listed(files))?;
         }
-        self.head.iter().try_for_each(|head| write!(f, "\nHEAD moved back to {head:.12}."))
+        head.iter().try_for_each(|head| write!(f, "\nHEAD moved back to {head:.12}."))
     }
 }

@@ -20,7 +20,7 @@ use crate::{
     git::{self, Git},
     held::Held,
     left_out,
-    merge::unfiltered_warning,
+    merged::unfiltered_warning,
     objects, prune,
     put_away::Shelves,
     rounds::{Round, Rounds},

@@ -191,11 +191,14 @@ fn a_worktree_is_removed_only_when_all_its_work_was_sent_and_comes_back_with_it(
     worktree.write("prod.env", "only here").send("r2");
     assert_eq!(made.remove().unwrap(), Err(Unsent::Files(vec!["prod.env".into()])));
     worktree.remove("prod.env").write("more", "dev").send("r3");
+    pair.dev.write(".git/info/exclude", "*.log\n");
+    worktree.write("notes.log", "ignored");
 
     let name = made.remove().unwrap().unwrap();
     assert!(!made.root.exists() && pair.dev.worktrees().list(&pair.dev.0).unwrap().is_empty());
     pair.dev.git("gc -q --prune=now");
     assert_eq!(pair.dev.git(&format!("show {name}:more")), "dev");
+    assert_eq!(pair.dev.git(&format!("show {name}:notes.log")), "ignored");
     assert_eq!(pair.dev.git("branch --format=%(refname:short)"), "main");
 
     // The laptop never merged an answer, so the next one has to bring them all.

@@ -103,6 +103,9 @@ fn on_request_a_conflict_is_marked_and_the_rest_is_merged() {
     assert_says(pair.laptop.read("src/b"), "\nlaptop\n=======\ndev\n>>>>>>> ");
     assert_eq!(pair.laptop.git(&format!("show {}:src/b", reply.packed.changes.snapshot)), "dev");
 
+    assert_says(pair.laptop.read("src/b"), "^{/sender}\n");
+    assert_says(pair.laptop.pack().unwrap(), "Still with conflict markers: src/b");
+
     // What was resolved stays so in the next round.
     pair.laptop.write("src/b", "both\n");
     pair.hand_back(worktree.write("src/a", "finer")).unwrap();

@@ -115,3 +115,19 @@ fn what_was_ignored_when_the_thread_began_stays_behind() {
     assert!(worktree.has("notes") && !worktree.has("build"));
     assert_says(worktree.write("build/own", "private").pack().unwrap(), "began: build/own");
 }
+
+#[test]
+fn what_is_hidden_or_put_away_reaches_nobody_who_has_not_had_it() {
+    for hide in ["rm -q --cached tls.key", "stash -q"] {
+        for (recipient, withdrawn) in [("dev", vec!["t1".into()]), ("carol", vec![])] {
+            let pair = Pair::new();
+            pair.laptop.write("tls.key", "private").git("add tls.key");
+            let Sent { handoff, thread, .. } = pair.laptop.send("t1");
+            pair.laptop.git(hide);
+            let thread = Thread { withdrawn, ..thread };
+            let packed = crate::pack(&pair.laptop.0, &thread, "t2", recipient).unwrap();
+            Sent { handoff, packed, thread }.merge(&pair.dev).unwrap();
+            assert!(!pair.dev.has("tls.key"), "{hide}, to {recipient}");
+        }
+    }
+}

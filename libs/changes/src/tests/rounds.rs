@@ -183,3 +183,24 @@ fn a_thread_that_0_2_began_goes_on() {
     pair.hand_back(worktree.write("src/b", "three").remove("notes")).unwrap();
     assert_eq!((pair.laptop.read("src/b"), pair.laptop.has("notes")), ("three".into(), false));
 }
+
+#[test]
+fn a_state_that_comes_round_again_is_a_new_round() {
+    let pair = begun();
+    for text in ["one", "two", "one", "two"] {
+        pair.hand_back(pair.dev.write("src/b", text)).unwrap();
+        assert_eq!(pair.laptop.read("src/b"), text);
+    }
+}
+
+#[test]
+fn a_commit_that_was_dropped_here_does_not_come_back() {
+    let pair = Pair::new();
+    let (worktree, head) = (pair.hand_over(), pair.laptop.git("rev-parse HEAD"));
+    pair.hand_back(worktree.write("leak", "dev").commit()).unwrap();
+    pair.laptop.git("reset -q --hard HEAD~");
+    pair.laptop.send("t2").merge(&worktree).unwrap();
+    pair.hand_back(worktree.write("src/b", "dev")).unwrap();
+    assert_eq!(pair.laptop.git("rev-parse HEAD"), head);
+    assert_eq!(pair.laptop.git("status --porcelain"), " M src/b");
+}

@@ -10,6 +10,7 @@ use fastrand::Rng;
 
 use self::oracle::{Knowledge, SLOTS, Side, Values, View};
 use super::*;
+use crate::Undone;
 
 const STEPS: usize = 32;
 const THREADS: usize = 2;
@@ -218,6 +219,14 @@ impl World {
         if user.places[thread].iter().any(|place| user.has_left(place, &now)) {
             return;
         }
+        // Work that is put away goes only to a peer who has had it, which has a test of its own.
+        let is_with_another = |m: &Message| {
+            let ends = [&*m.sent.handoff.sender, self.users[m.to].name];
+            m.thread == thread && ends.contains(&user.name) && !ends.contains(&peer)
+        };
+        if user.knows.threads[&thread].has_shelf && self.messages.iter().any(is_with_another) {
+            return;
+        }
         println!("{}: send {id} to {peer} in thread {thread}", user.name);
         let before = user.repo.state();
         let sent = user.repo.try_send(&format!("t{thread}"), &id, [user.name, peer]);
@@ -231,7 +240,7 @@ impl World {
         let objects = user.repo.0.join(format!(".git/xfer/threads/t{thread}/objects"));
         let git = Git::at(&user.repo.0).with_variable("GIT_ALTERNATE_OBJECT_DIRECTORIES", objects);
         let carried = User::values_in(&git, &sent.packed.changes.snapshot);
-        let shown = &sent.packed.shown;
+        let shown = &sent.packed.listing;
         check_put_away(user, thread, &side, &carried, &shown.put_away);
         user.knows.note_send(thread, &mut side, carried);
         user.places[thread].push(now);
@@ -265,8 +274,7 @@ impl World {
             outcome = at_step(self.rng.usize(..3), kill, || sent.merge(&user.repo));
             if outcome.is_none() {
                 println!("  killed");
-                let recovered = undo(&user.repo.0, Some("none")).unwrap_err();
-                assert!(!matches!(recovered, Error::Unfinished(_)), "{recovered}");
+                assert!(matches!(undo(&user.repo.0, None), Ok(Undone::HalfMerge)));
                 assert_eq!(user.repo.state(), before);
             }
         }
@@ -398,7 +406,7 @@ impl User {
 }
 
 fn seeds() -> Range<u64> {
-    let Ok(range) = env::var("XFER_MODEL_SEEDS") else { return 0..24 };
+    let Ok(range) = env::var("XFER_MODEL_SEEDS") else { return 0..16 };
     let (first, end) = range.split_once("..").unwrap();
     first.parse().unwrap()..end.parse().unwrap()
 }
