@@ -206,7 +206,7 @@ async fn a_conflict_is_refused_then_marked_on_request_then_undone() {
     write(&dev, "modified", "dev\n");
     let before = state(&dev);
     let apply = |args: &[&str]| stack.xfer_in(&dev.0, &["apply"]).args(args).run();
-    assert_has(&apply(&["t1", "--here"]).fails(1), "--here --conflicts");
+    assert_has(&apply(&["t1", "--here"]).fails(1), "Apply again with --conflicts");
     assert_eq!(state(&dev), before);
 
     let marked = apply(&["t1", "--here", "--conflicts"]);

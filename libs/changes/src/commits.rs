@@ -58,16 +58,22 @@ impl Commits {
         if status.staged.is_empty() {
             return Ok((Self::FastForwarded(theirs.into()), Some(after)));
         }
-        let mut index = ours.index_tree.clone();
-        if let Some(sent) = sent {
-            // The peer's commits have the last word on what it got as staged.
-            let staged_since = tree::paths(&git.diff(&format!("{sent}^"), &index)?);
-            let staged_since: HashSet<_> = staged_since.iter().collect();
-            let mut committed = git.diff(&before, &after)?;
-            committed.retain(|change| !staged_since.contains(&change.path));
-            index = git.edited(&index, &committed, scratch)?;
+        // The peer's commits have the last word on what it got as staged.
+        let staged = &ours.index_tree;
+        let got = sent.map_or_else(|| before.clone(), |sent| format!("{sent}^"));
+        let unseen = tree::paths(&git.diff(&got, staged)?);
+        let is_staged: HashSet<_> = status.staged.iter().collect();
+        let unseen: HashSet<_> = unseen.iter().filter(|path| is_staged.contains(path)).collect();
+        let committed = git.diff(&before, &after)?;
+        let index = git.edited(staged, &committed, scratch)?;
+        if git.diff(staged, &index)?.iter().all(|change| !unseen.contains(&change.path)) {
+            return Ok((Self::FastForwarded(theirs.into()), Some(index)));
         }
-        let merge = git.merge_trees(&before, &index, &after)?;
+        let mut seen = git.diff(staged, &before)?;
+        seen.retain(|change| !unseen.contains(&change.path));
+        let committed: HashSet<_> = committed.iter().map(|change| &change.path).collect();
+        seen.retain(|change| committed.contains(&change.path));
+        let merge = git.merge_trees(&before, &git.edited(staged, &seen, scratch)?, &after)?;
         Ok(match merge.conflicts[..] {
             [] => (Self::FastForwarded(theirs.into()), Some(merge.tree)),
             _ => (Self::LeftOut(theirs.into()), None),

@@ -196,7 +196,7 @@ impl<'a> Transaction<'a> {
     }
 }
 
-/// Takes back what an earlier call left half done, and says whether there was any.
+/// Takes back what an earlier call left half done, and says whether that was a merge.
 pub(crate) fn recover(checkout: &Checkout, lock: &File) -> Result<bool> {
     let recovered = || {
         let mut has_recovered = false;
@@ -210,7 +210,7 @@ pub(crate) fn recover(checkout: &Checkout, lock: &File) -> Result<bool> {
                     continue;
                 }
                 transaction.take_back()?;
-                has_recovered = true;
+                has_recovered |= transaction.journal.round.is_some();
             }
             if !stage.join(FINISHED).exists() {
                 remove_stage(&stage)?;

@@ -153,3 +153,15 @@ fn a_merged_file_keeps_its_permissions() {
     pair.hand_back(&worktree).unwrap();
     assert_eq!([mode("src/a"), mode("src/b")], [0o600, 0o700]);
 }
+
+#[test]
+fn what_was_staged_meanwhile_is_merged_with_a_commit_to_the_same_file() {
+    let pair = Pair::new();
+    let worktree = pair.hand_over();
+    worktree.write("src/a", &TEN_LINES.replace('2', "dev")).commit();
+    pair.laptop.write("src/a", &TEN_LINES.replace('9', "laptop")).git("add src/a");
+    pair.hand_back(&worktree).unwrap();
+    assert_eq!(pair.laptop.git("status --porcelain"), "M  src/a");
+    assert_eq!(pair.laptop.git("diff --cached --numstat"), "1\t1\tsrc/a");
+    assert_eq!(pair.laptop.read("src/a"), TEN_LINES.replace('2', "dev").replace('9', "laptop"));
+}
