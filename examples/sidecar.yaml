@@ -31,7 +31,7 @@ spec:
         - --ca-file=/etc/xfer/tls/ca.crt
         - --ops-listen=0.0.0.0:7431
         - --log-format=json
-        # One agent needs few, and this keeps the sidecar within its memory limit.
+        # One agent needs few, and each one adds to the memory that the sidecar may use.
         - --max-connections=64
       startupProbe:
         httpGet: {path: /readyz, port: 7431}

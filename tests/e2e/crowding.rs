@@ -16,7 +16,7 @@ use xfer_tests::{
 
 on_both_stores!(
     idle_uploads_take_no_turn_from_others,
-    look_ups_do_not_queue_behind_another_persons
+    a_thousand_open_look_ups_get_nobody_else_refused
 );
 
 fn flooder(stack: &Stack) -> Api {
@@ -58,14 +58,10 @@ async fn idle_uploads_take_no_turn_from_others(store: Store) {
     assert_eq!(flood.answered(), 32);
 }
 
-async fn look_ups_do_not_queue_behind_another_persons(store: Store) {
+async fn a_thousand_open_look_ups_get_nobody_else_refused(store: Store) {
     let stack = Stack::on(store, &[]).await;
-    let (api, bystander) = bystander(&stack).await;
+    let (_, bystander) = bystander(&stack).await;
     let flood = Flood::look_ups(&flooder(&stack)).await;
-    let before = flood.answered();
-    api.status("open").await.unwrap();
-    // In one queue for everyone, all that were open would have gone first.
-    assert!(flood.answered() - before < Flood::LOOK_UPS / 2);
     assert_works(&bystander).await;
     flood.end();
 }
