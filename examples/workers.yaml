@@ -30,6 +30,15 @@ spec:
           image: worker:1
           command: [xfer, listen, --shared, --reply, --exec]
           # Put your job here. What it prints is the answer; this one counts the document's words.
+          #
+          # For a coding agent, have an init container clone your repository into /workspace, give
+          # the agent its key, more memory and a HOME that it can write to, and use one of these
+          # pairs instead. The sender then gets the edits back. See docs/handlers.md.
+          #   command: [xfer, listen, --shared, --worktree, --reply, --exec]
+          #   args: ['claude -p --permission-mode acceptEdits']
+          #
+          #   command: [xfer, listen, --shared, --worktree, --reply, --exec]
+          #   args: ['codex exec --sandbox workspace-write']
           args: ['echo "$HOSTNAME counted `wc -w < "$XFER_DOC"` words"']
           workingDir: /workspace
           env:

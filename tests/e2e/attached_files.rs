@@ -8,6 +8,8 @@ use std::{
 use xfer_proto::v1::*;
 use xfer_tests::{Proxy, Run, Stack, api::noise, assert_has};
 
+use crate::handlers::until_outcome;
+
 #[tokio::test]
 async fn each_file_is_saved_as_it_was_sent_before_the_ack() {
     let stack = Stack::with_agents(&["bob"]).await;
@@ -118,4 +120,43 @@ async fn saved_copies_go_after_a_week_and_a_changed_one_is_fetched_again() {
     fs::write(&copy, "edit").unwrap();
     stack.xfer(&["show", "recent", "--attachments"]).run().ok();
     assert_eq!(fs::read_to_string(copy).unwrap(), "sent");
+}
+
+#[tokio::test]
+#[ignore = "needs Linux user namespaces, to mount a small disk; .ci/run has them"]
+async fn a_file_that_does_not_fit_the_disk_holds_up_no_mail() {
+    let stack = Stack::with_agents(&["bob"]).await;
+    fs::write(stack.path("big"), noise(6 << 20)).unwrap();
+    for (id, attach) in [("t1", true), ("t2", false), ("t3", true), ("t4", false)] {
+        let mut send = stack.xfer(&["send", "bob", "-m", "Text", "--id", id]);
+        send.args(attach.then_some("--attach=big")).run().ok();
+    }
+    let script = "mkdir disk && mount -t tmpfs -o size=4m none disk && export XFER_DOC_DIR=disk &&
+        xfer recv --as bob && xfer recv --as bob && exec xfer listen --as bob --tries 1 --exec true";
+    let mut command = xfer_tests::program("unshare", stack.home());
+    let bob = command.args(["--map-root-user", "--mount", "sh", "-c", script]).start();
+    assert_has(&bob.stdout_with("`t2`"), "No space left on device");
+    // A handler is not run without its files.
+    let failed = until_outcome(&stack, "t3", Outcome::Failed).await;
+    assert_has(&failed.reject_reason, "No space left on device");
+    until_outcome(&stack, "t4", Outcome::Done).await;
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_download_that_is_stopped_leaves_no_file() {
+    let stack = Stack::with_agents(&["bob"]).await;
+    fs::write(stack.path("big"), noise(24 << 20)).unwrap();
+    stack.xfer(&["send", "bob", "-m", "Text", "--id", "t1", "--attach", "big"]).run().ok();
+    let folder = stack.path("docs/pi-xfer-t1.files");
+    let mut download = stack.xfer(&["show", "t1", "--attachments"]).start();
+    let is_writing = || {
+        let open = fs::read_dir(format!("/proc/{}/fd", download.id())).unwrap().flatten();
+        open.flat_map(|fd| fs::read_link(fd.path())).any(|file| file.starts_with(&folder))
+    };
+    xfer_tests::until("it is under way", async || is_writing()).await;
+    download.terminate();
+    let left: Vec<_> =
+        fs::read_dir(folder).unwrap().map(|file| file.unwrap().file_name()).collect();
+    assert!(left.iter().all(|name| name == "big"), "{left:?}");
 }

@@ -22,7 +22,7 @@ fn listen_with(stack: &Stack, flags: &[&str]) -> Process {
     listener
 }
 
-fn read(stack: &Stack, file: &str) -> String {
+pub(crate) fn read(stack: &Stack, file: &str) -> String {
     fs::read_to_string(stack.path(file)).unwrap_or_default()
 }
 
@@ -41,7 +41,7 @@ fn is_running(pid: Pid) -> bool {
     system.process(pid).is_some_and(|process| process.status() != ProcessStatus::Zombie)
 }
 
-async fn until_outcome(stack: &Stack, id: &str, outcome: Outcome) -> HandoffStatus {
+pub(crate) async fn until_outcome(stack: &Stack, id: &str, outcome: Outcome) -> HandoffStatus {
     let api = stack.api();
     let has_it = async || api.status(id).await.ok().filter(|status| status.outcome() == outcome);
     eventually(&format!("{id} is {}", outcome.word()), has_it).await

@@ -63,3 +63,5 @@ mod tls;
 mod uncommitted;
 mod upgrade;
 mod uploads;
+mod workers;
+mod worktrees;

@@ -60,6 +60,7 @@ pub(super) async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
                 return agents.iter().try_for_each(output::json);
             }
             views::agents(&agents, context.actor().await.ok().map(|me| me.name)).print()?;
+            agents.iter().flat_map(views::pauses).for_each(|line| output::remark(&line));
             if Caller::current().is_person() {
                 views::people::held_for(&agents).iter().for_each(|line| output::remark(line));
             }

@@ -12,7 +12,10 @@ use xfer_proto::{
 use super::Context;
 use crate::{
     ops::{self, lookup},
-    views::{self, output},
+    views::{
+        self, output,
+        table::{Cell, HEADING},
+    },
 };
 
 #[derive(clap::Args)]
@@ -94,7 +97,11 @@ pub(super) async fn show(context: &Context, args: ShowArgs) -> anyhow::Result<()
         Ok(output::document(&client.document(id).await?)?)
     } else {
         let conversation = lookup::conversation(&client, &status).await?;
-        views::status(&status, &conversation).print()?;
+        let mut facts = views::status(&status, &conversation);
+        if let Some(log) = ops::run_log::find(&context.home, &id) {
+            facts.row([Cell::styled(HEADING, "Log"), log.to_string_lossy().into()]);
+        }
+        facts.print()?;
         if conversation.len() > 1 {
             output::line("")?;
             views::conversation(&conversation).print()?;

@@ -14,7 +14,7 @@ use super::{
     recv::{self, Options},
 };
 use crate::{
-    exec::{self, Handler, InstanceFile, Queue},
+    exec::{self, Handler, InstanceFile, Memory, Queue, SavedAnswers},
     ops::{Actor, receive},
     views::output,
 };
@@ -48,18 +48,22 @@ pub(super) async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
     // Even in a session's shell, a listener is a consumer of its own.
     let actor = Actor::named(&context.home, context.actor().await?.name, Some(workdir.clone()));
     actor.ensure_takes_mail(false)?;
-    let (inbox, receiving) = (actor.inbox(options.doc_dir.as_deref())?, options.receiving());
+    let (inbox, mut receiving) = (actor.inbox(options.doc_dir.as_deref())?, options.receiving());
     // An ack keeps trying, so that work which is done is not delivered again.
     let mut inbox = inbox.through(&inbox.client().with_timeout(Duration::MAX));
     let has_handler = handler.is_given();
     if has_handler {
-        handler.check().await?;
+        handler.check(&workdir).await?;
+        handler.declare(&mut receiving.consumer);
     } else {
         output::ensure_stdout()?;
     }
-    let instance_file = (has_handler && !shared)
-        .then(|| InstanceFile::open(&context.home, &inbox, options.take_over))
-        .flatten();
+    let files = exec::listener_path(&context.home, &inbox);
+    let instance_file = match (has_handler, shared) {
+        (false, _) => None,
+        (true, false) => InstanceFile::open(&files, options.take_over),
+        (true, true) => InstanceFile::open_in_pool(&files, workdir.path()),
+    };
     if let Some(instance_id) = instance_file.as_ref().and_then(InstanceFile::instance_id) {
         inbox = inbox.with_instance(instance_id);
     }
@@ -85,7 +89,7 @@ pub(super) async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
     let outcome = if has_handler {
         let handler = Handler {
             args: handler,
-            inbox: inbox.clone(),
+            inbox: inbox.through(&inbox.client().waiting_for_hub()),
             home: context.home.clone(),
             workdir,
             search: listener.receiving.search.clone(),
@@ -93,6 +97,10 @@ pub(super) async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
             lock: instance_file.as_ref().map(InstanceFile::handler_lock),
             json: context.json,
             acks: listener.acks,
+            answers: SavedAnswers(files.with_added_extension("answers")),
+            is_in_pool: shared,
+            needs_workdir: shared || listener.receiving.consumer.own_checkout,
+            memory: Memory::default(),
         };
         listener.handle_mail(Queue::new(handler), &stop).await
     } else {

@@ -15,6 +15,7 @@ use crate::{
         self, SHORTEST_TIMEOUT,
         send::{Draft, Sent, Source},
     },
+    session::names,
     views::{self, output},
 };
 
@@ -163,6 +164,8 @@ async fn submit(context: &Context, mut draft: Draft, args: Common) -> anyhow::Re
     let deadline = ops::deadline(args.timeout);
     let sending = match args.timeout.map(|timeout| timeout.max(SHORTEST_TIMEOUT)) {
         Some(timeout) => client.with_timeout(timeout).with_deadline(ops::deadline(Some(timeout))),
+        // If a handler's answer failed for want of the hub, its whole job would run again.
+        None if names::handled_by(actor.name).is_some() => client.waiting_for_hub(),
         None => client.clone(),
     };
     let sent = ops::send::send(&actor, &sending, draft).await;

@@ -7,7 +7,7 @@ use svc_base::Drain;
 use xfer_client::Mail;
 use xfer_proto::{HandoffId, v1::State};
 
-use super::{run::Handler, supervisor};
+use super::{handler::Handler, supervisor};
 use crate::views::output;
 
 /// Time for a handler to be killed, or for the ack of one that had just finished.
@@ -20,20 +20,25 @@ pub(crate) struct Queue {
 }
 
 struct Job {
-    id: HandoffId,
+    /// None for the sending of the answers that an earlier listener left.
+    id: Option<HandoffId>,
     stop: Drain,
     work: LocalBoxFuture<'static, anyhow::Result<()>>,
 }
 
 impl Queue {
     pub(crate) fn new(handler: Handler) -> Self {
-        Self { handler: Rc::new(handler), waiting: VecDeque::new(), running: None }
+        let (handler, stop) = (Rc::new(handler), Drain::default());
+        let (sender, told) = (Rc::clone(&handler), stop.clone());
+        let work = async move { sender.send_saved(&told).await }.boxed_local();
+        Self { handler, waiting: VecDeque::new(), running: Some(Job { id: None, stop, work }) }
     }
 
     /// Without kept leases, an outage brings again what is already here.
     pub(crate) fn push(&mut self, mail: Mail) {
+        let is_it = |job: &Job| job.id == Some(mail.id) && !job.stop.has_started();
         let is_running =
-            self.running.as_ref().is_some_and(|job| job.id == mail.id && !job.stop.has_started());
+            self.running.as_ref().is_some_and(is_it) && !self.handler.memory.has_given_back.get();
         if !is_running && self.waiting.iter().all(|waiting| waiting.id != mail.id) {
             self.waiting.push_back(mail);
         }
@@ -42,7 +47,7 @@ impl Queue {
     /// The lease of `id` has ended. An ack never stops a handler, which may have sent it itself.
     pub(crate) fn lose(&mut self, id: HandoffId, state: State) {
         self.waiting.retain(|mail| mail.id != id);
-        let Some(job) = self.running.as_ref().filter(|job| job.id == id) else { return };
+        let Some(job) = self.running.as_ref().filter(|job| job.id == Some(id)) else { return };
         let why = match state {
             State::Acked | State::Rejected => return,
             State::Cancelled => "was cancelled",
@@ -64,8 +69,9 @@ impl Queue {
             let Some(mail) = self.waiting.pop_front() else { return pending().await };
             let (id, stop, handler) = (mail.id, Drain::default(), Rc::clone(&self.handler));
             let told = stop.clone();
+            handler.memory.has_given_back.set(false);
             let work = async move { handler.handle(&mail, &told).await }.boxed_local();
-            self.running = Some(Job { id, stop, work });
+            self.running = Some(Job { id: Some(id), stop, work });
         }
     }
 

@@ -2,41 +2,34 @@
 //!
 //! Its standard input is a socket to the listener, which sends one [`Order`] and gets one
 //! [`Report`]. When the listener closes its end, or dies in any way, the handler is ended.
+//!
+//! A listener that outlives an upgrade starts the new program, so these messages may only grow.
 
 use std::{
-    fs::{File, TryLockError},
-    io::{self, Read, Write},
+    fs::File,
+    io::{self, Write},
     os::{
         fd::{AsFd, OwnedFd},
         unix::net,
     },
-    path::{Path, PathBuf},
+    path::PathBuf,
     process::{ExitStatus, Stdio},
-    sync::{Arc, Mutex, PoisonError},
     time::Duration,
 };
 
 use rustix::io::{FdFlags, fcntl_setfd};
 use serde::{Deserialize, Serialize};
 use svc_base::Drain;
-use tokio::{
-    net::UnixStream,
-    process::Command,
-    task::{JoinHandle, spawn_blocking},
-    time::{sleep, timeout},
-};
-use xfer_proto::{limits, text};
+use tokio::{net::UnixStream, process::Command, task::spawn_blocking, time::sleep};
 
-use super::process_tree;
-use crate::{session::Connection, views::output};
+use super::{
+    lock, process_tree,
+    streams::{self, Stream},
+};
+use crate::{ops::run_log::RunLog, session::Connection, views::output};
 
 /// From SIGTERM to SIGKILL.
 pub(super) const GRACE: Duration = Duration::from_secs(5);
-/// Leaves a rejection's reason room to say how the handler ended.
-const LAST_WORDS_BYTES: usize = limits::REASON_BYTES - 256;
-/// How long the last of standard error may take to pass through.
-const LAST_WORDS_WAIT: Duration = Duration::from_secs(1);
-const LOCK_INTERVAL: Duration = Duration::from_millis(20);
 /// What a shell exits with when it cannot find or start a command.
 const CANNOT_RUN: [i32; 2] = [126, 127];
 
@@ -45,14 +38,21 @@ pub(super) struct Order {
     pub(super) command: String,
     pub(super) input: String,
     pub(super) timeout: Option<Duration>,
+    /// Its standard output is meant for the sender.
+    #[serde(default)]
+    pub(super) is_answered: bool,
     /// A file to lock first, and to hold until the handler has ended.
     pub(super) lock: Option<PathBuf>,
+    /// Locked in the same way, so that no two runs of one job meet.
+    pub(super) log: Option<PathBuf>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Report {
     pub(super) end: End,
-    /// The end of the handler's standard error, on one line.
+    /// What the handler exited with, if it did.
+    pub(super) code: Option<i32>,
+    /// The end of what the handler printed, on one line.
     pub(super) last_words: String,
 }
 
@@ -85,7 +85,8 @@ pub(super) async fn start(mut xfer: Command, order: &Order, stop: &Drain) -> io:
     if let Some(supervisor) = supervisor {
         process_tree::end(supervisor, GRACE).await?;
     }
-    Ok(Report { end: End::Failed("the loss of its supervisor".into()), last_words: String::new() })
+    let end = End::Failed("the loss of its supervisor".into());
+    Ok(Report { end, code: None, last_words: String::new() })
 }
 
 /// The supervisor's side.
@@ -104,104 +105,84 @@ pub(crate) async fn run() -> anyhow::Result<()> {
         told.start();
     });
 
-    let (stderr, handlers_end) = io::pipe()?;
-    let tail = Arc::default();
-    let mut forwarding = forward(stderr, Arc::clone(&tail));
-    let end = supervise(order, handlers_end, &stop).await.unwrap_or_else(|error| {
-        output::remark(&format!("cannot start the handler: {error}"));
-        End::CannotRun
-    });
-    if !matches!(end, End::Succeeded) {
-        drop(timeout(LAST_WORDS_WAIT, &mut forwarding).await);
+    let log = order.log.as_deref().map(RunLog::open).transpose()?;
+    let (mut stdout, stdout_end) = Stream::new(tokio::io::stdout(), log.as_ref())?;
+    let (mut stderr, stderr_end) = Stream::new(tokio::io::stderr(), log.as_ref())?;
+    let ended = Drain::default();
+    let supervising = async {
+        let end = supervise(&order, [stdout_end, stderr_end], &stop).await;
+        ended.start();
+        end.unwrap_or_else(|error| {
+            output::remark(&format!("cannot start the handler: {error}"));
+            (End::CannotRun, None)
+        })
+    };
+    let ((mut end, code), ..) =
+        tokio::join!(supervising, stdout.pass_until(&ended), stderr.pass_until(&ended));
+    if let (End::Succeeded, true, Some(error)) = (&end, order.is_answered, &stdout.lost) {
+        end = End::Failed(format!("an answer that could not be kept ({error})"));
     }
-    let last_words = last_words(&tail.lock().unwrap_or_else(PoisonError::into_inner));
+    if let (Some(log), End::Failed(how)) = (&log, &end) {
+        // The listener reports it too.
+        drop(log.note(&format!("it ended with {how}")));
+    }
+    let answer = if order.is_answered { stdout.tail() } else { &[] };
+    let last_words = streams::last_words(stderr.tail(), answer);
     // The listener may be gone.
-    drop(writer.send(&Report { end, last_words }).await);
-    // What a finished handler left running, such as a build daemon, still has this standard error.
-    if !forwarding.is_finished() {
-        forwarding.await?;
-    }
+    drop(writer.send(&Report { end, code, last_words }).await);
+    // What a finished handler left running, such as a build daemon, still has these outputs.
+    tokio::join!(stdout.pass_rest(), stderr.pass_rest());
     Ok(())
 }
 
-async fn supervise(order: Order, stderr: io::PipeWriter, stop: &Drain) -> io::Result<End> {
-    let lock = match &order.lock {
-        Some(path) => lock(path, stop).await?,
-        None => None,
-    };
+/// Also returns the handler's exit code.
+async fn supervise(
+    order: &Order,
+    outputs: [io::PipeWriter; 2],
+    stop: &Drain,
+) -> io::Result<(End, Option<i32>)> {
+    let mut locks = Vec::new();
+    for path in order.lock.iter().chain(&order.log) {
+        locks.extend(lock::acquire(path, lock::EARLIER_HANDLER, stop).await?);
+    }
+    // The handler inherits them, so they hold even if this process is killed.
+    locks.iter().try_for_each(|lock| fcntl_setfd(lock, FdFlags::empty()))?;
     let limit = order.timeout.unwrap_or(Duration::MAX);
-    let end = tokio::select! {
+    let (end, code) = tokio::select! {
         biased;
-        status = run_shell(order, stderr), if !stop.has_started() => match status? {
-            status if status.success() => End::Succeeded,
-            status if status.code().is_some_and(|code| CANNOT_RUN.contains(&code)) => End::CannotRun,
-            status => End::Failed(status.to_string()),
-        },
-        () = stop.started() => End::Failed("a signal to stop".to_owned()),
+        status = run_shell(order, outputs), if !stop.has_started() => {
+            let status = status?;
+            match status.code() {
+                code @ Some(0) => (End::Succeeded, code),
+                Some(code) if CANNOT_RUN.contains(&code) => (End::CannotRun, Some(code)),
+                code => (End::Failed(status.to_string()), code),
+            }
+        }
+        () = stop.started() => (End::Failed("a signal to stop".into()), None),
         () = sleep(limit) => {
-            End::Failed(format!("a timeout after {}", humantime::format_duration(limit)))
+            (End::Failed(format!("a timeout after {}", humantime::format_duration(limit))), None)
         }
     };
     if !matches!(end, End::Succeeded) {
         process_tree::end(std::process::id(), GRACE).await?;
     }
-    lock.as_ref().map(File::unlock).transpose()?;
-    Ok(end)
+    locks.iter().try_for_each(File::unlock)?;
+    Ok((end, code))
 }
 
-async fn run_shell(order: Order, stderr: io::PipeWriter) -> io::Result<ExitStatus> {
+async fn run_shell(order: &Order, [stdout, stderr]: [io::PipeWriter; 2]) -> io::Result<ExitStatus> {
     let mut shell = std::process::Command::new("sh")
         .args(["-c", &order.command])
         .stdin(Stdio::piped())
+        .stdout(stdout)
         .stderr(stderr)
         .spawn()?;
     if let Some(mut stdin) = shell.stdin.take() {
+        let input = order.input.clone();
         // A handler is free not to read its input.
-        spawn_blocking(move || stdin.write_all(order.input.as_bytes()));
+        spawn_blocking(move || stdin.write_all(input.as_bytes()));
     }
     spawn_blocking(move || process_tree::wait_for(&shell)).await?
-}
-
-/// None if `stop` came first.
-async fn lock(path: &Path, stop: &Drain) -> io::Result<Option<File>> {
-    let (file, mut has_said) = (File::create(path)?, false);
-    // The handler inherits it, so it holds even if this process is killed.
-    fcntl_setfd(&file, FdFlags::empty())?;
-    while !stop.has_started() {
-        match file.try_lock() {
-            Err(TryLockError::WouldBlock) => {}
-            locked => return Ok(locked.map(|()| Some(file))?),
-        }
-        if !std::mem::replace(&mut has_said, true) {
-            output::remark("waiting for the handler of an earlier listener to end");
-        }
-        sleep(LOCK_INTERVAL).await;
-    }
-    Ok(None)
-}
-
-/// Passes the handler's standard error on, and keeps the end of it.
-fn forward(mut stderr: io::PipeReader, tail: Arc<Mutex<Vec<u8>>>) -> JoinHandle<()> {
-    spawn_blocking(move || {
-        let mut buffer = [0; 8192];
-        while let Ok(read @ 1..) = stderr.read(&mut buffer) {
-            let mut tail = tail.lock().unwrap_or_else(PoisonError::into_inner);
-            tail.extend(&buffer[..read]);
-            let excess = tail.len().saturating_sub(buffer.len());
-            tail.drain(..excess);
-            drop(tail);
-            drop(io::stderr().write_all(&buffer[..read]));
-        }
-    })
-}
-
-fn last_words(tail: &[u8]) -> String {
-    let plain = anstream::adapter::strip_str(&String::from_utf8_lossy(tail)).to_string();
-    let words = text::fold(&plain);
-    match words.ceil_char_boundary(words.len().saturating_sub(LAST_WORDS_BYTES)) {
-        0 => words,
-        start => format!("…{}", &words[start..]),
-    }
 }
 
 fn connect(socket: net::UnixStream) -> io::Result<Connection> {

@@ -95,7 +95,7 @@ pub(crate) async fn apply(
     if handoff.changes.is_none() {
         return known.with_context(|| no_changes(&handoff));
     }
-    let received = Received::fetch(&actor.home, handoff, here).await?;
+    let received = Received::fetch(&actor.home, &client, handoff, here).await?;
     // A session's sandbox lets it write below the directory that it was started in.
     let own_dir = actor.session().map(|session| session.profile.own_dir.clone());
     let under = own_dir.or_else(|| checkout_root(&here.workspace()).ok());
@@ -141,8 +141,9 @@ pub(crate) async fn merge(
     on_conflict: OnConflict,
 ) -> anyhow::Result<Merged> {
     let root = checkout_root(&here.workspace())?;
-    let handoff = to_apply(&hub::client(home)?, id).await?;
-    let received = Received::fetch(home, handoff, here).await?;
+    let client = hub::client(home)?;
+    let handoff = to_apply(&client, id).await?;
+    let received = Received::fetch(home, &client, handoff, here).await?;
     Ok(spawn_blocking(move || received.incoming().merge_into(&root, on_conflict)).await??)
 }
 
@@ -156,7 +157,7 @@ pub(super) fn worktrees(home: &Home) -> Worktrees {
     Worktrees::new(home.worktrees())
 }
 
-fn checkout_root(workspace: &Workspace) -> anyhow::Result<PathBuf> {
+pub(super) fn checkout_root(workspace: &Workspace) -> anyhow::Result<PathBuf> {
     if !Path::new(&workspace.root).is_dir() {
         bail!("{} is not in a git checkout", workspace.cwd);
     }
@@ -193,7 +194,7 @@ fn no_changes(handoff: &Handoff) -> String {
 }
 
 /// A hub from before threads marks none.
-fn thread_id(handoff: &Handoff) -> &str {
+pub(super) fn thread_id(handoff: &Handoff) -> &str {
     [&handoff.thread, &handoff.reply_to]
         .into_iter()
         .find(|id| !id.is_empty())
@@ -232,7 +233,7 @@ async fn visible(client: &Client, id: &str) -> anyhow::Result<Option<HandoffStat
     }
 }
 
-struct Received {
+pub(super) struct Received {
     handoff: Handoff,
     changes: Changes,
     pack: PathBuf,
@@ -241,18 +242,22 @@ struct Received {
 
 impl Received {
     /// A copy of the pack in `$XFER_HOME/docs` serves, even after the hub has dropped it.
-    async fn fetch(home: &Home, mut handoff: Handoff, here: &Workdir) -> anyhow::Result<Self> {
-        let client = hub::client(home)?;
+    pub(super) async fn fetch(
+        home: &Home,
+        client: &Client,
+        mut handoff: Handoff,
+        here: &Workdir,
+    ) -> anyhow::Result<Self> {
         let changes = handoff.changes.take().with_context(|| no_changes(&handoff))?;
         changes.check(&handoff)?;
         handoff.attachments.retain(|file| file.name == changes.attachment);
         let doc_dir = home.documents();
         let pack = client.save_attachments(&handoff, &doc_dir.to_string_lossy()).await?.remove(0);
-        let thread = thread_of(&client, &handoff, &here.workspace()).await?;
+        let thread = thread_of(client, &handoff, &here.workspace()).await?;
         Ok(Self { handoff, changes, pack, thread })
     }
 
-    fn incoming(&self) -> Incoming<'_> {
+    pub(super) fn incoming(&self) -> Incoming<'_> {
         let Self { handoff, changes, pack, thread } = self;
         Incoming { handoff, changes, pack, thread }
     }

@@ -4,7 +4,7 @@ use anyhow::bail;
 use xfer_client::{Client, Code};
 use xfer_proto::{
     HandoffId,
-    v1::{HandoffStatus, ListHandoffsRequest},
+    v1::{Handoff, HandoffStatus, ListHandoffsRequest},
 };
 
 use super::Actor;
@@ -50,6 +50,26 @@ pub(crate) async fn conversation(
     client: &Client,
     status: &HandoffStatus,
 ) -> anyhow::Result<Vec<HandoffStatus>> {
+    linked(client, status, |_| true).await
+}
+
+/// As [`conversation`], as far as it stays between the two names of `status`.
+pub(crate) async fn exchange(
+    client: &Client,
+    status: &HandoffStatus,
+) -> anyhow::Result<Vec<HandoffStatus>> {
+    let Handoff { sender, recipient, .. } = status.handoff();
+    let is_between = |other: &Handoff| {
+        [(sender, recipient), (recipient, sender)].contains(&(&other.sender, &other.recipient))
+    };
+    linked(client, status, is_between).await
+}
+
+async fn linked(
+    client: &Client,
+    status: &HandoffStatus,
+    follows: impl Fn(&Handoff) -> bool,
+) -> anyhow::Result<Vec<HandoffStatus>> {
     let mut found = vec![status.clone()];
     while found.len() < CONVERSATION_HANDOFFS
         && let Ok(parent) = found[0].handoff().reply_to.parse()
@@ -58,13 +78,14 @@ pub(crate) async fn conversation(
             Err(error) if matches!(error.code(), Some(Code::NotFound | Code::PermissionDenied)) => {
                 break;
             }
+            Ok(parent) if !follows(parent.handoff()) => break,
             parent => found.insert(0, parent?),
         }
     }
     let mut followed = 0;
     while followed < found.len() && found.len() < CONVERSATION_HANDOFFS {
         let replies = client.replies(found[followed].handoff().id.parse()?).await?;
-        for reply in replies.into_iter().rev() {
+        for reply in replies.into_iter().rev().filter(|reply| follows(reply.handoff())) {
             if found.iter().all(|known| known.handoff().id != reply.handoff().id) {
                 found.push(reply);
             }

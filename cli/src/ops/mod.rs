@@ -9,9 +9,11 @@ pub(crate) mod name;
 mod placement;
 pub(crate) mod prune;
 pub(crate) mod receive;
+pub(crate) mod run_log;
 pub(crate) mod send;
 pub(crate) mod setup;
 pub(crate) mod wait;
+pub(crate) mod worktree;
 
 use std::time::Duration;
 

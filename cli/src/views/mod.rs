@@ -83,6 +83,22 @@ pub(crate) fn agents(agents: &[AgentStatus], me: Option<Name>) -> Table {
     table
 }
 
+/// A line for each listener of this name that gets no mail for now.
+pub(crate) fn pauses(status: &AgentStatus) -> impl Iterator<Item = String> {
+    let name = status.agent.as_ref().map_or("", |agent| &agent.name);
+    status.paused.iter().map(move |pause| {
+        let until = pause.until.and_then(|until| SystemTime::try_from(until).ok());
+        let until = until.unwrap_or_else(SystemTime::now);
+        let left = text::age(until.duration_since(SystemTime::now()).unwrap_or_default());
+        let when =
+            format!("for another {left}, until {}", humantime::format_rfc3339_seconds(until));
+        match &*pause.cause {
+            "" => format!("a listener of {name} is paused {when}"),
+            cause => format!("{name} at {} is paused {when}: {cause}", pause.member),
+        }
+    })
+}
+
 fn presence(status: &AgentStatus) -> Cell {
     let word = match (status.pool_size, status.activity()) {
         _ if !status.online => return ago(status.last_seen_at).into(),

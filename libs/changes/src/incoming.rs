@@ -49,34 +49,8 @@ impl Incoming<'_> {
         Ok(head)
     }
 
-    /// Says how to fetch `commit`, and the history that leads to it.
     pub(crate) fn missing(&self, checkout: &Checkout, what: String, commit: &str) -> Error {
-        let ours = xfer_checkout::describe(checkout.root()).repos;
-        let theirs = self.handoff.workspace().map_or(&[][..], |sender| &sender.repos);
-        let lacking =
-            theirs.iter().filter(|repo| !ours.iter().any(|r| r.eq_ignore_ascii_case(repo)));
-        if let ([ours, ..], [first, ..]) = (&ours[..], theirs)
-            && lacking.clone().count() == theirs.len()
-        {
-            let (checkout, ours, theirs) = (checkout.root().into(), ours.clone(), first.clone());
-            return Error::OtherRepository { checkout, ours, theirs };
-        }
-        let fetches_all = checkout.git.values(b"remote.", b".fetch").all(|to| to.contains(&b'*'));
-        let remotes = checkout.git.line(&["remote"]).unwrap_or_default();
-        let remote = remotes.lines().min_by_key(|&name| name != "origin").unwrap_or("origin");
-        let remote = shlex::try_quote(remote).unwrap_or_default();
-        let how = match (checkout.is_shallow(), fetches_all) {
-            (true, _) => format!("--unshallow {remote} {commit}"),
-            (false, false) => format!("{remote} {commit}"),
-            (false, true) => "--all".into(),
-        };
-        let folder = shown(checkout.root());
-        Error::MissingHistory {
-            checkout: checkout.root().into(),
-            what,
-            fetch: format!("git -C {} fetch {how}", shlex::try_quote(&folder).unwrap_or_default()),
-            other_remotes: lacking.cloned().collect(),
-        }
+        missing(self.handoff, checkout, what, commit)
     }
 
     /// The commit whose tree is the sender's index.
@@ -101,5 +75,34 @@ impl Incoming<'_> {
             commit,
             ..Round::default()
         }
+    }
+}
+
+/// Says how to fetch `commit`, which `handoff` needs, and the history that leads to it.
+pub(crate) fn missing(handoff: &Handoff, checkout: &Checkout, what: String, commit: &str) -> Error {
+    let ours = xfer_checkout::describe(checkout.root()).repos;
+    let theirs = handoff.workspace().map_or(&[][..], |sender| &sender.repos);
+    let lacking = theirs.iter().filter(|repo| !ours.iter().any(|r| r.eq_ignore_ascii_case(repo)));
+    if let ([ours, ..], [first, ..]) = (&ours[..], theirs)
+        && lacking.clone().count() == theirs.len()
+    {
+        let (checkout, ours, theirs) = (checkout.root().into(), ours.clone(), first.clone());
+        return Error::OtherRepository { checkout, ours, theirs };
+    }
+    let fetches_all = checkout.git.values(b"remote.", b".fetch").all(|to| to.contains(&b'*'));
+    let remotes = checkout.git.line(&["remote"]).unwrap_or_default();
+    let remote = remotes.lines().min_by_key(|&name| name != "origin").unwrap_or("origin");
+    let remote = shlex::try_quote(remote).unwrap_or_default();
+    let how = match (checkout.is_shallow(), fetches_all) {
+        (true, _) => format!("--unshallow {remote} {commit}"),
+        (false, false) => format!("{remote} {commit}"),
+        (false, true) => "--all".into(),
+    };
+    let folder = shown(checkout.root());
+    Error::MissingHistory {
+        checkout: checkout.root().into(),
+        what,
+        fetch: format!("git -C {} fetch {how}", shlex::try_quote(&folder).unwrap_or_default()),
+        other_remotes: lacking.cloned().collect(),
     }
 }

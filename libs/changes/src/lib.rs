@@ -11,6 +11,7 @@
 //! Every function here blocks while git runs.
 
 mod checkout;
+mod checkpoint;
 mod commits;
 mod error;
 mod expansion;
@@ -19,6 +20,7 @@ mod held;
 mod incoming;
 mod left_out;
 mod listing;
+mod maker;
 mod merge;
 mod merged;
 mod objects;

@@ -8,6 +8,7 @@ use std::{
 use crate::{
     Worktree,
     checkout::{self, Checkout, entries, remove_folder},
+    checkpoint::REWOUND_REFS,
     error::{Result, listed},
     git,
     held::Held,
@@ -63,6 +64,22 @@ impl Worktree {
         Ok(tree::paths(&drift))
     }
 
+    /// Whether it has files or commits that no round of its thread has.
+    pub fn has_unsent_work(&self) -> Result<bool> {
+        let checkout = Checkout::open(&self.root)?;
+        let (_lock, scratch) = (checkout.lock()?, checkout.scratch()?);
+        let (rounds, status, mut snapshot) = self.state(&checkout, &scratch.0)?;
+        Ok(unsent(&checkout, &rounds, &status, &mut snapshot)?.is_some())
+    }
+
+    fn state(&self, checkout: &Checkout, scratch: &Path) -> Result<(Rounds, Status, Snapshot)> {
+        let rounds = Rounds::read(&checkout.repository, &self.thread)?;
+        let git = checkout.git_with_objects(&scratch.join("objects"), &[&rounds.objects()])?;
+        let status = Status::read(&checkout.git)?;
+        let snapshot = Snapshot::take(checkout, &git, &status, scratch)?;
+        Ok((rounds, status, snapshot))
+    }
+
     /// Removes it, and returns the ref that has its last state; or says why it has to stay.
     pub fn remove(&self) -> Result<Result<String, Unsent>> {
         let checkout = Checkout::open(&self.root)?;
@@ -70,11 +87,8 @@ impl Worktree {
         let _making = checkout::lock(&shared, "worktrees.lock")?;
         let lock = checkout.lock()?;
         transaction::recover(&checkout, &lock)?;
-        let (rounds, scratch) =
-            (Rounds::read(&checkout.repository, &self.thread)?, checkout.scratch()?);
-        let git = checkout.git_with_objects(&scratch.0.join("objects"), &[&rounds.objects()])?;
-        let status = Status::read(&checkout.git)?;
-        let mut snapshot = Snapshot::take(&checkout, &git, &status, &scratch.0)?;
+        let scratch = checkout.scratch()?;
+        let (rounds, status, mut snapshot) = self.state(&checkout, &scratch.0)?;
         if let Some(unsent) = unsent(&checkout, &rounds, &status, &mut snapshot)? {
             return Ok(Err(unsent));
         }
@@ -89,7 +103,7 @@ impl Worktree {
         });
         snapshot.add(&lone)?;
         let last = snapshot.commit(&snapshot.files_tree, None, None)?;
-        checkout.publish(&git, &[&last], status.head.as_deref())?;
+        checkout.publish(&snapshot.git, &[&last], status.head.as_deref())?;
         let name = format!("{REFS}/{}", self.thread);
         checkout.git.bytes(&["update-ref", &name, &last])?;
         let kept = shared.join("removed").join(&self.thread);
@@ -166,7 +180,9 @@ fn forget_old(git: &git::Git, shared: &Path) -> Result<()> {
     for folder in entries(&shared.join("removed"))? {
         if fs::metadata(&folder)?.modified()?.elapsed().is_ok_and(|age| age > KEPT_FOR) {
             let thread = folder.file_name().unwrap_or_default().to_string_lossy();
-            git.bytes(&["update-ref", "-d", &format!("{REFS}/{thread}")])?;
+            for refs in [REFS, REWOUND_REFS] {
+                git.bytes(&["update-ref", "-d", &format!("{refs}/{thread}")])?;
+            }
             remove_folder(&folder)?;
         }
     }

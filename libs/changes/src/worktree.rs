@@ -1,35 +1,26 @@
 //! The one worktree that a thread has on a machine.
 
 use std::{
-    ffi::OsString,
-    fs::{self, File},
+    fs,
     io::{self, ErrorKind},
     os::unix::fs::symlink,
     path::{Path, PathBuf},
 };
 
-use serde::{Deserialize, Serialize};
 use xfer_checkout::Repository;
+use xfer_proto::v1::Handoff;
 
 use crate::{
     Incoming, Merged, OnConflict,
-    checkout::{
-        self, Checkout, Scratch, WORKTREES, entries, found, read_json, remove_folder, write_json,
-    },
-    error::{Error, Result},
-    git::{self, Git},
-    held::Held,
-    left_out,
-    merged::unfiltered_warning,
-    objects, prune,
-    put_away::Shelves,
-    rounds::{Round, Rounds},
-    status::Status,
-    tree::{self, any_path},
+    checkout::{self, Checkout, entries, found},
+    error::Result,
+    maker::{Maker, Start},
+    prune,
+    rounds::Rounds,
 };
 
 /// In a finished worktree's own folder. It holds the thread's id.
-const THREAD_FILE: &str = "thread";
+pub(crate) const THREAD_FILE: &str = "thread";
 /// The end of a UUIDv7 is its random part.
 const ID_CHARS: usize = 8;
 
@@ -47,14 +38,6 @@ pub struct Worktree {
     pub warning: Option<String>,
     /// Set where a later round has just been merged into it.
     pub merged: Option<Merged>,
-}
-
-/// A worktree that is being made. If this is on disk when the lock is free, its maker was killed.
-#[derive(Serialize, Deserialize)]
-struct Unfinished {
-    #[serde(with = "any_path")]
-    root: PathBuf,
-    branch: String,
 }
 
 impl Worktrees {
@@ -98,20 +81,52 @@ impl Worktrees {
         under: &Path,
         on_conflict: OnConflict,
     ) -> Result<Worktree> {
-        let thread = &*incoming.thread.id;
+        let (checkout, start) = (Checkout::open(root)?, Start::Changes(incoming));
+        let mut worktree = self.find_or_make(&incoming.thread.id, &checkout, under, start)?;
+        worktree.merge(incoming, on_conflict)?;
+        Ok(worktree)
+    }
+
+    /// The worktree of `thread`, for a `task` that came without changes. If there is none, it makes
+    /// one inside the checkout at `root`, at `commit` or else at that checkout's HEAD.
+    pub fn start(
+        &self,
+        thread: &str,
+        task: &Handoff,
+        commit: Option<&str>,
+        root: &Path,
+    ) -> Result<Worktree> {
+        self.find_or_make(thread, &Checkout::open(root)?, root, Start::Commit { task, commit })
+    }
+
+    /// Brings back the worktree of `thread` inside the checkout at `root`, if one was removed from
+    /// that repository.
+    pub fn revive(&self, thread: &str, root: &Path) -> Result<Option<Worktree>> {
         let checkout = Checkout::open(root)?;
+        let removed = prune::removed(&checkout, thread)?;
+        removed
+            .map(|last| self.find_or_make(thread, &checkout, root, Start::Removed(last)))
+            .transpose()
+    }
+
+    fn find_or_make(
+        &self,
+        thread: &str,
+        checkout: &Checkout,
+        under: &Path,
+        start: Start<'_>,
+    ) -> Result<Worktree> {
         let lock = checkout::lock(&shared_folder(&checkout.repository), "worktrees.lock")?;
-        let maker = Maker { checkout: &checkout, lock: &lock, incoming };
+        let maker = Maker { checkout, lock: &lock, thread };
         maker.discard_unfinished()?;
-        let mut worktree = match self.find(thread, &[root.into()])? {
+        let worktree = match self.find(thread, &[checkout.root().into()])? {
             Some(worktree) => worktree,
-            None => {
-                maker.make(under).or_else(|error| maker.discard_unfinished().and(Err(error)))?
-            }
+            None => maker
+                .make(start, under)
+                .or_else(|error| maker.discard_unfinished().and(Err(error)))?,
         };
         drop(lock);
         self.link(&worktree)?;
-        worktree.merge(incoming, on_conflict)?;
         Ok(worktree)
     }
 
@@ -129,15 +144,20 @@ impl Worktrees {
 }
 
 impl Worktree {
-    fn at(root: PathBuf) -> Result<Option<Self>> {
+    pub(crate) fn at(root: PathBuf) -> Result<Option<Self>> {
         let Some(repository) = xfer_checkout::repository(&root) else { return Ok(None) };
         Ok(thread_of(&repository)?.map(|thread| Self { root, thread, warning: None, merged: None }))
     }
 
+    /// Whether it has sent or merged the changes with this `snapshot`.
+    pub fn holds(&self, snapshot: &str) -> Result<bool> {
+        let rounds = Rounds::read(&checkout::repository(&self.root)?, &self.thread)?;
+        Ok(rounds.live().any(|round| round.snapshot == snapshot))
+    }
+
     /// Merges a later round. One that it has had already leaves it as it is now.
     pub fn merge(&mut self, incoming: &Incoming<'_>, on_conflict: OnConflict) -> Result<()> {
-        let rounds = Rounds::read(&checkout::repository(&self.root)?, &self.thread)?;
-        if rounds.live().all(|round| round.snapshot != incoming.changes.snapshot) {
+        if !self.holds(&incoming.changes.snapshot)? {
             self.merged = Some(incoming.merge_into(&self.root, on_conflict)?);
         }
         Ok(())
@@ -162,145 +182,4 @@ pub(crate) fn shared_folder(repository: &Repository) -> PathBuf {
 
 pub(crate) fn branch_name(thread: &str) -> String {
     format!("xfer-{}", &thread[thread.len().saturating_sub(ID_CHARS)..])
-}
-
-/// Makes one worktree, while it holds the repository's lock.
-struct Maker<'a> {
-    checkout: &'a Checkout,
-    lock: &'a File,
-    incoming: &'a Incoming<'a>,
-}
-
-impl Maker<'_> {
-    fn unfinished_file(&self) -> PathBuf {
-        shared_folder(&self.checkout.repository).join("unfinished.json")
-    }
-
-    fn make(&self, under: &Path) -> Result<Worktree> {
-        let Self { checkout, incoming, .. } = self;
-        let thread = &*incoming.thread.id;
-        let scratch = Scratch::at(shared_folder(&checkout.repository).join("making"))?;
-        let imported = scratch.0.join("objects");
-        let git = checkout.git_with_objects(&imported, &[])?;
-        incoming.import(checkout, &git)?;
-        // A worktree that was pruned comes back as it was, and then gets these changes.
-        let removed = prune::removed(checkout, thread)?;
-        let snapshot = removed.as_ref().map_or(&incoming.changes.snapshot, |last| &last.snapshot);
-        checkout.publish(&git, &[snapshot], git.commit("HEAD")?.as_deref())?;
-
-        let Unfinished { root, branch } = self.claim_name(under)?;
-        let made = self.check_out(&root, &branch, snapshot)?;
-        let mut rounds = Rounds::read(&made.repository, thread)?;
-        checkout::create_private(&made.folder())?;
-        left_out::save_ignore_files(&checkout.git, &rounds.ignore_files())?;
-        if let Some(removed) = &removed {
-            rounds.copy_from(&removed.rounds)?;
-        } else {
-            let head = git.commit(&format!("{snapshot}^^"))?;
-            let commit =
-                git.commit_tree(&git.tree_of(Some(snapshot))?, head.as_deref(), "Theirs")?;
-            objects::keep(&imported, &rounds.objects())?;
-            let status = Status { head, branch: Some(branch), ..Status::default() };
-            rounds.list.push(Round {
-                old_shelves: Shelves::read(&made.git, &status)?.ids(),
-                head: status.head,
-                branch: status.branch,
-                ..incoming.round(commit, &Held { rounds: Vec::new() })
-            });
-        }
-        rounds.save()?;
-        rounds.announce(&made.repository)?;
-        let guarded = made.git.guarded();
-        let files = tree::paths(&guarded.diff(&guarded.tree_of(None)?, snapshot)?);
-        let warning = unfiltered_warning(&guarded.unfiltered(&files)?);
-        let draft = made.folder().join("thread.new");
-        fs::write(&draft, thread)?;
-        fs::rename(draft, made.folder().join(THREAD_FILE))?;
-        fs::remove_file(self.unfinished_file())?;
-        Ok(Worktree { root, thread: thread.into(), warning, merged: None })
-    }
-
-    /// Picks a folder and a branch that are both free, and notes that they are this maker's.
-    fn claim_name(&self, under: &Path) -> Result<Unfinished> {
-        // An agent that is inside one worktree gets the next beside it.
-        let outermost = under.ancestors().filter(|dir| dir.ends_with(WORKTREES)).last();
-        let folder = outermost.map_or_else(|| under.join(WORKTREES), Path::to_owned);
-        let made = fs::create_dir_all(&folder).and_then(|()| checkout::hide(&folder));
-        let folder = made
-            .and_then(|()| folder.canonicalize())
-            .map_err(|cause| Error::NoWorktree { path: folder, cause })?;
-        let project = xfer_checkout::describe(self.checkout.root()).project;
-        let first = branch_name(&self.incoming.thread.id);
-        let (mut branch, mut tries) = (first.clone(), 1);
-        loop {
-            let root = folder.join(format!("{project}-{branch}"));
-            if found(root.symlink_metadata())?.is_none()
-                && self.checkout.git.commit(&format!("refs/heads/{branch}"))?.is_none()
-            {
-                let unfinished = Unfinished { root, branch };
-                write_json(&self.unfinished_file(), &unfinished)?;
-                return Ok(unfinished);
-            }
-            tries += 1;
-            branch = format!("{first}-{tries}");
-        }
-    }
-
-    /// Makes the worktree, with the HEAD, the index and the files of `snapshot`.
-    fn check_out(&self, root: &Path, branch: &str, snapshot: &str) -> Result<Checkout> {
-        // `--force` takes over the name of a worktree whose folder was deleted by hand.
-        let add = ["worktree", "add", "--quiet", "--force", "--no-checkout", "--detach"];
-        self.run(&self.checkout.git.guarded(), &add, [root.into(), snapshot.into()])?;
-        // Some configuration applies to one worktree alone, so it is read again.
-        let made = Checkout::open(root)?;
-        let git = made.git.guarded();
-        // git-crypt looks for its keys in the work tree's own git directory.
-        let keys = self.checkout.repository.git_dir.join("git-crypt");
-        if keys.is_dir() {
-            symlink(keys.canonicalize()?, made.repository.git_dir.join("git-crypt"))?;
-        }
-        let index = format!("{snapshot}^");
-        self.run(&git, &["read-tree", "--reset", "-u", snapshot], [])?;
-        // A sparse checkout has left out the uncommitted files that are outside its folders.
-        let mut unwritten = git.diff(&index, snapshot)?;
-        unwritten.retain(|change| root.join(&change.path).symlink_metadata().is_err());
-        let paths = |has: fn(&tree::Change) -> bool| {
-            git::joined(unwritten.iter().filter(|change| has(change)).map(|change| &change.path))
-        };
-        let write = ["checkout-index", "--ignore-skip-worktree-bits", "-z", "--stdin"];
-        git.fed(&write, &paths(|change| change.new.is_some()))?;
-        git.bytes(&["read-tree", "--reset", &index])?;
-        let show = ["update-index", "--no-skip-worktree", "-z", "--stdin"];
-        git.fed(&show, &paths(|change| change.old.is_some()))?;
-
-        let branch = format!("refs/heads/{branch}");
-        if let Some(head) = git.commit(&format!("{index}^"))? {
-            git.to_the_end(
-                &["update-ref", "-m", "xfer apply", &branch, &head, ""],
-                b"",
-                self.lock,
-            )?;
-        }
-        git.bytes(&["symbolic-ref", "HEAD", &branch])?;
-        Ok(made)
-    }
-
-    /// git keeps the lock until it ends, even if this process is killed first.
-    fn run<const N: usize>(&self, git: &Git, args: &[&str], more: [OsString; N]) -> Result<()> {
-        git::run(args[0], git.command(args).args(more).stdout(self.lock.try_clone()?)).map(drop)
-    }
-
-    fn discard_unfinished(&self) -> Result<()> {
-        let Some(Unfinished { root, branch }) = read_json(&self.unfinished_file())? else {
-            return Ok(());
-        };
-        if Worktree::at(root.clone())?.is_none() {
-            let git = self.checkout.git.guarded();
-            remove_folder(&root)?;
-            // This fails where git had not yet heard of the worktree.
-            drop(self.run(&git, &["worktree", "remove", "--force", "--force"], [root.into()]));
-            git.bytes(&["update-ref", "-d", &format!("refs/heads/{branch}")])?;
-        }
-        Ok(fs::remove_file(self.unfinished_file())?)
-    }
 }

@@ -69,6 +69,7 @@ pub struct Client {
     pub(crate) timeout: Duration,
     pub(crate) deadline: Option<Instant>,
     pub(crate) retries: bool,
+    pub(crate) waits_for_hub: bool,
     pub(crate) is_session: bool,
     pub(crate) start_hub: Option<Arc<StartHub>>,
     pub(crate) report_outage: Option<Arc<ReportOutage>>,
@@ -89,6 +90,7 @@ impl Client {
             timeout: TIMEOUT,
             deadline: None,
             retries: true,
+            waits_for_hub: false,
             is_session: false,
             start_hub: None,
             report_outage: None,
@@ -100,6 +102,12 @@ impl Client {
     #[must_use]
     pub fn with_timeout(&self, timeout: Duration) -> Self {
         Self { timeout, ..self.clone() }
+    }
+
+    /// A client whose calls keep trying for as long as the hub is away, even if it was never seen.
+    #[must_use]
+    pub fn waiting_for_hub(&self) -> Self {
+        Self { waits_for_hub: true, ..self.with_timeout(Duration::MAX) }
     }
 
     /// A client whose calls all end by `deadline`, whatever they are doing.

@@ -9,7 +9,6 @@ use std::{
 
 use sha2::{Digest, Sha256};
 use svc_base::home;
-use tempfile::NamedTempFile;
 use tonic::Status;
 use xfer_proto::{
     HandoffId, path,
@@ -21,7 +20,7 @@ use xfer_proto::{
 use crate::{
     Client, Error, Result,
     client::{Authorized, Service},
-    disk::{blocking, checksum},
+    disk::{blocking, checksum, give_name},
     retry::Timer,
 };
 
@@ -66,11 +65,7 @@ impl Client {
             return Err(Error::Damaged { id, name: attachment.name.clone() });
         }
         let target = path.to_owned();
-        let persisted = blocking(move || {
-            staged.as_file().sync_all()?;
-            Ok(staged.persist(target).map(drop)?)
-        });
-        persisted.await.map_err(Error::saving(path))
+        blocking(move || give_name(staged, &target)).await.map_err(Error::saving(path))
     }
 }
 
@@ -96,18 +91,19 @@ async fn is_saved(path: PathBuf, Attachment { size, sha256, .. }: Attachment) ->
     found.is_ok_and(|found| found == (size, sha256))
 }
 
-/// One attempt, into a temporary file beside `path`. Also returns the SHA-256 of what came.
+/// One attempt, into a file beside `path` that has no name yet, so that a process which is killed
+/// leaves nothing behind. Also returns the SHA-256 of what came.
 async fn fetch(
     channel: Authorized,
     id: HandoffId,
     attachment: &Attachment,
     path: &Path,
     timer: &Timer,
-) -> Result<io::Result<(NamedTempFile, String)>, Status> {
+) -> Result<io::Result<(File, String)>, Status> {
     let request = ReadAttachmentRequest { id: id.to_string(), name: attachment.name.clone() };
     let mut chunks =
         MailboxServiceClient::new(channel).read_attachment(request).await?.into_inner();
-    let mut staged = home::create_parent(path).and_then(NamedTempFile::new_in);
+    let mut staged = home::create_parent(path).and_then(tempfile::tempfile_in);
     let (mut hash, mut size) = (Sha256::new(), 0);
     // A server that sends too much fails the checksum, and cannot fill the disk.
     while size <= attachment.size

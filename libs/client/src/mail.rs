@@ -26,6 +26,12 @@ impl Mail {
         self.envelope.handoff()
     }
 
+    /// Whether an attachment is missing from `doc_dir`. The text then warns of that.
+    pub fn lacks_attachments(&self, doc_dir: &str) -> bool {
+        let mut files = self.handoff().attachments.iter();
+        files.any(|file| !Path::new(&path::attachment(doc_dir, &self.id, &file.name)).is_file())
+    }
+
     pub(crate) fn new(envelope: Envelope) -> Result<Self> {
         let id = envelope.handoff.as_ref().ok_or(Error::UnknownAnswer)?.id.parse()?;
         Ok(Self { id, envelope })

@@ -100,7 +100,7 @@ impl Client {
     }
 
     fn knows_hub(&self) -> bool {
-        self.connections.knows_hub.load(Ordering::Relaxed)
+        self.waits_for_hub || self.connections.knows_hub.load(Ordering::Relaxed)
     }
 
     /// A plain call to receiver-svc.
