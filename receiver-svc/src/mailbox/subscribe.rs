@@ -49,7 +49,11 @@ impl WorkingSet<'_> {
         let has_held = self.mailbox(name).is_some_and(|mailbox| !mailbox.held.is_empty());
         let screening =
             (has_held || !is_same_reader).then(|| self.screen(name, session)).transpose()?;
-        self.check_project(registration, screening.as_ref())?;
+        // A pool's entry names only its newest member's project, which must not shut out the others.
+        let mut consumers = self.mailbox(name).into_iter().flat_map(|mailbox| &mailbox.consumers);
+        if !consumers.any(|known| known.instance == instance && role.shares_with(known.role)) {
+            self.check_project(registration, screening.as_ref())?;
+        }
         self.update_entry(registration, &registration.agent)?;
 
         let mailbox = self.mailbox_mut(name).expect("registering makes the mailbox");
