@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use crate::{
     HandoffId, Invalid, Name, limits, stamp, text,
-    v1::{Attachment, EditTarget, Handoff, Kind, Workspace, handoff::Origin},
+    v1::{
+        Attachment, EditTarget, Handoff, Kind, SessionStatus, StallCause, Workspace,
+        handoff::Origin,
+    },
 };
 
 /// The typed fields of a handoff that has passed [`Handoff::check`].
@@ -14,6 +17,7 @@ pub struct Route {
     pub sender: Name,
     pub recipient: Name,
     pub reply_to: Option<HandoffId>,
+    pub retry_of: Option<HandoffId>,
     pub ttl: Option<Duration>,
 }
 
@@ -28,11 +32,13 @@ impl Handoff {
             sender: Name::parse("sender", &self.sender)?,
             recipient: Name::parse("recipient", &self.recipient)?,
             reply_to: HandoffId::parse_optional("reply_to", &self.reply_to)?,
+            retry_of: HandoffId::parse_optional("retry_of", &self.retry_of)?,
             ttl: self.ttl.map(check_ttl).transpose()?,
         };
         for name in [&mut self.id, &mut self.sender, &mut self.recipient, &mut self.reply_to] {
             name.make_ascii_lowercase();
         }
+        self.retry_of.make_ascii_lowercase();
         check_document(stamp::strip(&self.document))?;
         self.summary = text::fold(&self.summary);
         let summary_chars = self.summary.chars().count();
@@ -82,6 +88,17 @@ impl Handoff {
     /// Neither a browser nor xfer itself has a mailbox for an answer.
     pub fn takes_replies(&self) -> bool {
         !matches!(self.origin, Some(Origin::Web(_) | Origin::Notice(_)))
+    }
+}
+
+impl SessionStatus {
+    /// Checks every field, and folds `detail`.
+    pub fn check(&mut self) -> Result<(), Invalid> {
+        text::check_exact("session.runtime", &self.runtime, limits::NAME_BYTES)?;
+        StallCause::try_from(self.stall)
+            .map_err(|_| Invalid::new("session.stall", "is not a known cause"))?;
+        self.detail = text::fold(&self.detail);
+        Invalid::check_size("session.detail", self.detail.len(), limits::TEXT_BYTES, "bytes")
     }
 }
 

@@ -85,6 +85,24 @@ impl v1::Outcome {
     }
 }
 
+impl v1::StallCause {
+    /// The cause as a person would write it, such as `gone`.
+    pub fn word(self) -> String {
+        self.as_str_name().trim_start_matches("STALL_CAUSE_").to_ascii_lowercase()
+    }
+
+    /// What the word means, said of the task's recipient.
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Self::Unspecified => "nobody is working on it",
+            Self::Gone => "its session ended or is cut off",
+            Self::Stopped => "its turn ended without an answer",
+            Self::Error => "its model or its runtime failed",
+            Self::Blocked => "it waits for its user",
+        }
+    }
+}
+
 impl v1::RefusalReason {
     /// The reason as a label, such as `unknown_recipient`.
     pub fn word(self) -> String {

@@ -71,3 +71,8 @@ pub const LONGEST_LEASE: Duration = Duration::from_secs(24 * 60 * 60);
 /// How long the leases of a subscriber with `keep_leases` outlive its stream.
 pub const RESUME_WITHIN: Duration = Duration::from_secs(120);
 pub const HEARTBEAT: Duration = Duration::from_secs(15);
+
+/// How long a stall lasts before the task's sender is told.
+pub const STALL_NOTICE_AFTER: Duration = Duration::from_secs(30);
+/// The least time between two notices of one cause for one task.
+pub const STALL_NOTICE_INTERVAL: Duration = Duration::from_secs(30 * 60);

@@ -211,13 +211,20 @@ impl Inbox {
 
     /// Updates the directory entry as this consumer, and says what it is doing.
     pub async fn register(&self, agent: Agent, activity: Activity) -> Result<()> {
-        let request = v1::RegisterAgentRequest {
+        self.client.register_agent(self.registration(agent, activity)).await
+    }
+
+    pub(crate) fn registration(
+        &self,
+        agent: Agent,
+        activity: Activity,
+    ) -> v1::RegisterAgentRequest {
+        v1::RegisterAgentRequest {
             agent: Some(self.named(agent)),
-            take_over: false,
             instance_id: self.instance_id.clone(),
             activity: activity.into(),
-        };
-        self.client.register_agent(request).await
+            ..Default::default()
+        }
     }
 
     pub(crate) fn named(&self, agent: Agent) -> Agent {

@@ -12,8 +12,8 @@ use tonic::{Status, Streaming};
 use xfer_proto::{
     HandoffId, limits,
     v1::{
-        Activity, Agent, Envelope, Heartbeat, State, SubscribeRequest, SubscribeResponse,
-        subscribe_response,
+        Activity, Agent, Envelope, Heartbeat, SessionStatus, State, SubscribeRequest,
+        SubscribeResponse, subscribe_response,
     },
 };
 
@@ -47,11 +47,12 @@ pub struct Subscription {
 }
 
 impl Inbox {
-    /// The inbox fills in the agent's name, `doc_dir`, `instance_id` and `held_ids`. With
-    /// `keep_leases` or `shared`, mail that was handed out does not come again after an outage.
+    /// The inbox fills in the agent's name, `doc_dir`, `instance_id`, `process_id` and `held_ids`.
+    /// With `keep_leases` or `shared`, mail that was handed out does not come again after an outage.
     pub fn subscribe(&self, mut request: SubscribeRequest) -> Subscription {
         request.agent = Some(self.named(request.agent.unwrap_or_default()));
         (request.doc_dir, request.instance_id) = (self.doc_dir.clone(), self.instance_id.clone());
+        request.process_id = std::process::id();
         let (sender, events) = mpsc::channel(UNREAD_EVENTS);
         let subscriber = Subscriber {
             inbox: self.through(&self.client.without_retries()),
@@ -89,6 +90,11 @@ impl Subscription {
             (request.agent, request.activity) = (agent, activity.into());
             is_new
         });
+    }
+
+    /// As [`Self::declare`], for what a `watch_only` subscriber says of its session.
+    pub fn declare_session(&self, status: SessionStatus) {
+        self.request.send_if_modified(|request| request.session.replace(status) != request.session);
     }
 }
 
@@ -165,9 +171,10 @@ impl Subscriber {
             *stream = self.open(request.clone()).await?;
         } else {
             // A new stream would bring all the unacked mail again.
-            self.inbox
-                .register(request.agent.clone().unwrap_or_default(), request.activity())
-                .await?;
+            let agent = request.agent.clone().unwrap_or_default();
+            let mut registration = self.inbox.registration(agent, request.activity());
+            registration.session.clone_from(&request.session);
+            self.inbox.client.register_agent(registration).await?;
         }
         self.accepted = request;
         Ok(())

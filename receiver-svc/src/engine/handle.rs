@@ -154,11 +154,7 @@ impl EngineHandle {
     }
 
     pub(crate) async fn leave(&self, name: Name, instance: InstanceId) -> Result<(), Error> {
-        self.call(Needs::mailbox(name), move |set| {
-            set.leave(name, instance);
-            Ok(())
-        })
-        .await
+        self.call(Needs::mailbox(name), move |set| Ok(set.leave(name, instance)?)).await
     }
 
     pub(crate) async fn register(&self, given: Registration) -> Result<(), Error> {

@@ -47,10 +47,12 @@ impl Schedule {
     }
 }
 
-/// Ends the handoffs and the consumers whose time has run out, and retries what was postponed.
+/// Ends the handoffs and the consumers whose time has run out, tells of stalls, and retries what
+/// was postponed.
 fn expire(worker: &mut Worker) -> Result<bool, StoreError> {
     worker.shared.watchers.forget_unwatched();
-    let (has_more, now) = worker.run(|set| Ok((set.expire_overdue()?, set.now())))?;
+    let (has_more, now) =
+        worker.run(|set| Ok((set.expire_overdue()? | set.review_stalls()?, set.now())))?;
     let lapsed = worker.lapses.extract_if(|_, at| *at <= now.steady).map(|(name, _)| name);
     worker.dirty.extend(lapsed.chain(worker.postponed.drain()));
     Ok(has_more)
@@ -68,6 +70,11 @@ fn keep_up_with_replicas(worker: &mut Worker) -> Result<bool, StoreError> {
         .show_life()
         .and_then(|lost_one| Ok((lost_one, worker.writer.revisions(&names)?)));
     let (has_lost_one, stored) = looked.inspect_err(|error| worker.report(Err(error)))?;
+    worker.has_orphans |= has_lost_one;
+    if worker.has_orphans {
+        worker.dirty.extend(worker.writer.kept_mailboxes()?);
+        worker.has_orphans = false;
+    }
     let stored: HashMap<Name, i64> = stored.into_iter().collect();
     let current: HashMap<_, _> =
         names.iter().map(|&name| (name, stored.get(&name).copied())).collect();

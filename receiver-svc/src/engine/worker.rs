@@ -42,6 +42,8 @@ pub(super) struct Worker {
     pub(super) lapses: HashMap<Name, Moment>,
     /// On a shared store: the revision at which this replica last saw a mailbox.
     pub(super) revisions: HashMap<Name, Option<i64>>,
+    /// The store may have sessions whose streams ended with a replica, and that nobody has missed.
+    pub(super) has_orphans: bool,
 }
 
 /// What is left to do once a transaction has committed.
@@ -58,7 +60,18 @@ impl Worker {
     pub(super) fn new(writer: Writer, limits: Limits, shared: Arc<Shared>) -> Self {
         let streams = Streams::new(writer.replica());
         let (calls, dirty, postponed, lapses, revisions) = Default::default();
-        Self { writer, shared, streams, limits, calls, dirty, postponed, lapses, revisions }
+        Self {
+            writer,
+            shared,
+            streams,
+            limits,
+            calls,
+            dirty,
+            postponed,
+            lapses,
+            revisions,
+            has_orphans: true,
+        }
     }
 
     pub(super) fn has_work(&self) -> bool {

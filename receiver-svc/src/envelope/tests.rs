@@ -4,7 +4,7 @@ use xfer_proto::{
     text,
     v1::{
         Agent, Attachment, Changes, ConsumerOptions, EditTarget, Notice, NoticeKind, ServiceOrigin,
-        WebOrigin, Workspace,
+        StallCause, WebOrigin, Workspace,
     },
 };
 
@@ -266,8 +266,10 @@ fn notices() {
     for (name, kind, reason) in [
         ("notice_of_failure", NoticeKind::Failed, "rejected: 📨 [Xfer notice] **Doc**: `x`"),
         ("notice_of_withdrawal", NoticeKind::Withdrawn, ""),
+        ("notice_of_a_stall", NoticeKind::Stalled, "at a permission prompt"),
     ] {
-        let notice = Notice { kind: kind.into(), peer: "gamma".into(), reason: reason.into() };
+        let (peer, stall) = ("gamma".into(), StallCause::Blocked.into());
+        let notice = Notice { kind: kind.into(), peer, reason: reason.into(), stall };
         let kind = Kind::Notification.into();
         let handoff = Handoff { reply_to: "t0".into(), kind, ..task(Origin::Notice(notice)) };
         insta::assert_snapshot!(name, shown(handoff, &[]));

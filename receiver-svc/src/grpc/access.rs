@@ -96,6 +96,11 @@ impl Caller {
     /// `status` as it is returned to this caller.
     pub(super) fn marked(&self, mut status: HandoffStatus) -> HandoffStatus {
         status.handoff.iter_mut().for_each(|handoff| mark_for(self.person(), handoff));
+        let recipient =
+            status.running.as_ref().and_then(|_| status.handoff().recipient.parse().ok());
+        if recipient.is_some_and(|name: Name| !self.scope().covers(&name)) {
+            status.running.iter_mut().for_each(|running| running.member.clear());
+        }
         status
     }
 

@@ -16,8 +16,10 @@ pub(super) async fn register(
     caller: Caller,
     request: RegisterAgentRequest,
 ) -> Result<RegisterAgentResponse, Status> {
-    let RegisterAgentRequest { agent, take_over, instance_id, activity } = request;
-    let registration = requests::registration(&caller, agent, &instance_id, activity, take_over)?;
+    let RegisterAgentRequest { agent, take_over, instance_id, activity, session } = request;
+    let mut registration =
+        requests::registration(&caller, agent, &instance_id, activity, take_over)?;
+    registration.session = requests::session(session)?;
     handlers.engine.register(registration).await?;
     Ok(RegisterAgentResponse {})
 }
@@ -40,7 +42,7 @@ pub(super) async fn list(
     let size = pages::size(request.page_size);
     let (after, only) =
         (pages::position(&request.page_token)?, Name::parse_optional("name", &request.name)?);
-    let mut found = handlers.engine.reader().agents(after, only, size + 1).await?;
+    let mut found = handlers.engine.reader().agents(after, only, size + 1, caller.person()).await?;
     // A token that covers every name does not say which of them are its person's.
     let mut others = handlers.authority.scopes_of_others(caller.person());
     others.retain(|scope| caller.scope().is_everyone() && !scope.is_everyone());
@@ -52,6 +54,8 @@ pub(super) async fn list(
             for pause in &mut status.paused {
                 (pause.member, pause.cause) = Default::default();
             }
+            status.other_person = true;
+            status.session.iter_mut().for_each(|session| session.detail.clear());
         }
         // A sender's entry is made from its first task, which may be held.
         if !is_covered || (!is_own && caller.actor().is_session) {

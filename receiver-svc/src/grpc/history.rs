@@ -36,7 +36,8 @@ pub(super) async fn get(
 ) -> Result<GetHandoffResponse, Status> {
     let (record, mut status) = find(handlers, &caller, &request.id).await?;
     if !request.omit_document {
-        status = handlers.engine.reader().with_document(record).await?;
+        let whole = handlers.engine.reader().with_document(record).await?;
+        status = HandoffStatus { running: status.running, ..whole };
     }
     Ok(GetHandoffResponse { status: Some(caller.marked(status)) })
 }
@@ -48,9 +49,6 @@ pub(super) async fn list(
 ) -> Result<ListHandoffsResponse, Status> {
     let state = State::try_from(request.state)
         .map_err(|_| Invalid::new("state", "is not a known state"))?;
-    if request.only_open && request.party.is_empty() {
-        return Err(Invalid::new("only_open", "needs `party`").into());
-    }
     let filter = Filter {
         sender: Name::parse_optional("sender", &request.sender)?,
         recipient: Name::parse_optional("recipient", &request.recipient)?,
@@ -79,6 +77,7 @@ pub(super) async fn list(
     // One that expired a moment ago is still stored under its old state.
     statuses.retain(|status| {
         (state == State::Unspecified || status.state() == state)
+            && (status.outcome().is_open() || !request.only_open)
             && (status.held || !request.only_held)
     });
     Ok(ListHandoffsResponse { statuses, next_page_token })

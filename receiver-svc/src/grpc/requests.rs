@@ -5,7 +5,7 @@ use std::time::Duration;
 use tonic::Status;
 use xfer_proto::{
     HandoffId, Invalid, limits, text,
-    v1::{Activity, Agent, Handoff, Refusal, RefusalReason},
+    v1::{Activity, Agent, Handoff, Refusal, RefusalReason, SessionStatus},
 };
 
 use super::access::Caller;
@@ -42,8 +42,15 @@ pub(super) fn registration(
         instance: instance(instance_id)?,
         activity: Activity::try_from(activity)
             .map_err(|_| Invalid::new("activity", "is not a known activity"))?,
+        session: None,
+        process_id: 0,
         take_over,
     })
+}
+
+pub(super) fn session(mut given: Option<SessionStatus>) -> Result<Option<SessionStatus>, Invalid> {
+    given.iter_mut().try_for_each(SessionStatus::check)?;
+    Ok(given)
 }
 
 pub(super) fn instance(instance_id: &str) -> Result<Option<InstanceId>, Invalid> {

@@ -30,6 +30,8 @@ pub(super) async fn subscribe(
     let SubscribeRequest { agent, instance_id, take_over, activity, doc_dir, .. } = request;
     let mut registration =
         requests::registration(&caller, agent, &instance_id, activity, take_over)?;
+    registration.session = requests::session(request.session)?;
+    registration.process_id = request.process_id;
     // Sessions share no pool with other consumers, which one person alone has no reason to meet.
     if request.shared && handlers.authority.scopes_of_others(caller.person()).is_empty() {
         registration.actor.is_session = false;

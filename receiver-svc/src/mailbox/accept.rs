@@ -75,6 +75,7 @@ impl WorkingSet<'_> {
             return Err(Error::refused(RefusalReason::UnknownRecipient, message));
         }
         let link @ Link { parent, kind, people, thread, .. } = self.link(incoming)?;
+        link.retried.into_iter().try_for_each(|task| self.check_retry(task, incoming))?;
         let goes_back = parent.is_some_and(|key| self.record(key).sender == route.recipient);
         if incoming.failed && !(goes_back && kind == Kind::Notification) {
             let rule = "is only for an answer: a notification to the sender of `reply_to`";
@@ -128,7 +129,8 @@ impl WorkingSet<'_> {
         upload: Option<UploadId>,
     ) -> Receipt {
         let Admitted { link, screened_for, is_held, new_sender } = admitted;
-        let Link { parent, thread, kind, edit_target, people } = link;
+        let Link { parent, retried, thread, kind, edit_target, people } = link;
+        retried.into_iter().for_each(|task| self.replace(task, incoming));
         let (&Incoming { route, account, .. }, now) = (incoming, self.context.now.wall);
         if let Some(agent) = new_sender {
             self.write_entry(route.sender, agent.into(), account);
@@ -142,6 +144,8 @@ impl WorkingSet<'_> {
         mailbox.last_position += 1;
         mailbox.arrivals += u64::from(!is_held);
         let activity = mailbox.subscribers().next().map(|subscriber| subscriber.activity);
+        let session = mailbox.attendance.status.as_ref().filter(|_| mailbox.has_keeper());
+        let recipient_stall = session.map_or(0, |session| session.stall);
         let mut record = Record {
             seq: 0,
             id: route.id,
@@ -176,6 +180,8 @@ impl WorkingSet<'_> {
             losses: 0,
             reject_reason: String::new(),
             progress: None,
+            stalls: None,
+            retried_as: None,
         };
         mailbox.count_in(&record);
         let content = match parent.and_then(|key| self.passed_on_for(key, &record)) {
@@ -187,7 +193,7 @@ impl WorkingSet<'_> {
             self.note_question(parent, &record);
             record.effect = self.take_reply(parent, &record, incoming);
         }
-        let receipt = receipt(&record, activity.unwrap_or_default());
+        let receipt = Receipt { recipient_stall, ..receipt(&record, activity.unwrap_or_default()) };
         self.insert(record, content);
         receipt
     }
@@ -207,5 +213,6 @@ fn receipt(record: &Record, activity: Activity) -> Receipt {
         recipient_activity: activity.into(),
         effect: record.effect.into(),
         held: record.waits_for_consent(),
+        ..Receipt::default()
     }
 }

@@ -1,5 +1,7 @@
 //! A consumer as the store knows it: one reader of a mailbox, with its leases.
 
+use std::sync::Arc;
+
 use xfer_proto::{
     HandoffId,
     v1::{Activity, LostLease},
@@ -73,6 +75,8 @@ pub(crate) struct Consumer {
     pub(crate) role: Role,
     pub(crate) until: Until,
     pub(crate) activity: Activity,
+    /// What people are told to call it. Set if its role keeps leases.
+    pub(crate) member: Option<Arc<str>>,
     /// The positions of its handoffs, in order.
     pub(crate) leases: Vec<i64>,
     /// Leases that it has lost, until the replica with its stream has told it.
@@ -84,9 +88,9 @@ pub(crate) struct Consumer {
 
 impl Consumer {
     pub(super) fn new(instance: InstanceId, role: Role, until: Until) -> Self {
-        let (leases, lost, trouble, asked_in) = Default::default();
+        let (member, leases, lost, trouble, asked_in) = Default::default();
         let activity = Activity::Unspecified;
-        Self { instance, role, until, activity, leases, lost, trouble, asked_in }
+        Self { instance, role, until, activity, member, leases, lost, trouble, asked_in }
     }
 
     pub(crate) fn pause(&self) -> Option<&Pause> {

@@ -5,7 +5,7 @@ use std::{mem, ops::Range, sync::Arc};
 use foldhash::HashSet;
 use xfer_proto::{
     HandoffId, Name, limits,
-    v1::{Handoff, LostLease, State},
+    v1::{Handoff, LostLease, StallCause, State},
 };
 
 use super::{
@@ -89,8 +89,12 @@ impl WorkingSet<'_> {
 
     /// Returns the handoff's position.
     pub(super) fn count_attempt(&mut self, key: Key) -> i64 {
+        if self.record(key).stall().is_some_and(|stall| stall.cause == StallCause::Gone) {
+            self.end_stall(key);
+        }
+        let now = self.context.now.wall;
         let record = self.record_mut(key);
-        record.state = State::Delivered;
+        (record.state, record.changed_at) = (State::Delivered, now);
         record.attempts = record.attempts.saturating_add(1);
         record.position
     }

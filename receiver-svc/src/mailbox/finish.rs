@@ -51,7 +51,7 @@ impl WorkingSet<'_> {
                     if by.is_none() && !actor.is_session {
                         self.tell_session_of_ending(key);
                     }
-                    self.rejected_by.insert(id, actor.person);
+                    self.reason_by.insert(id, actor.person);
                     self.reject(key, reason);
                 }
             }

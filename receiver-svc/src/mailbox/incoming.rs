@@ -114,6 +114,7 @@ fn fingerprint(handoff: &Handoff, body: &str) -> [u8; 16] {
     if handoff.failed {
         fields.push(1);
     }
+    fields.extend(handoff.retry_of.bytes());
     for attachment in &handoff.attachments {
         fields.extend(["", &attachment.name, &attachment.sha256].join("\0").bytes());
     }

@@ -38,6 +38,7 @@ impl WorkingSet<'_> {
         for &name in names {
             let Some(mailbox) = self.mailbox_mut(name) else { continue };
             let was_online = mailbox.subscribers().next().is_some();
+            let had_keeper = mailbox.has_keeper();
             mailbox.evicted.retain(|&(stream, _)| !is_closed(stream));
             mailbox.end_pauses(context.now.steady);
             for consumer in &mut mailbox.consumers {
@@ -52,6 +53,9 @@ impl WorkingSet<'_> {
                     || deadline(consumer, context.started)
                         .is_some_and(|at| at <= context.now.steady)
             });
+            if had_keeper && !mailbox.has_keeper() {
+                mailbox.cut_off(context.now.steady);
+            }
             if was_online {
                 self.see(name, SEEN_PRECISION);
             }
@@ -135,11 +139,15 @@ impl WorkingSet<'_> {
     }
 
     /// Ends the subscription of `instance`, and all its leases.
-    pub(crate) fn leave(&mut self, name: Name, instance: InstanceId) {
-        if let Some(mailbox) = self.mailbox_mut(name) {
-            mailbox.evict(Eviction::Left, |consumer| consumer.instance == instance);
+    pub(crate) fn leave(&mut self, name: Name, instance: InstanceId) -> Result<(), StoreError> {
+        let Some(mailbox) = self.mailbox_mut(name) else { return Ok(()) };
+        let had_keeper = mailbox.has_keeper();
+        mailbox.evict(Eviction::Left, |consumer| consumer.instance == instance);
+        if had_keeper && !mailbox.has_keeper() {
+            self.end_session(name)?;
         }
         self.see(name, SEEN_PRECISION);
+        Ok(())
     }
 
     /// The position of `id`, if `instance` has its lease.

@@ -22,7 +22,9 @@ mod put_off;
 mod record;
 mod register;
 mod retention;
+mod retry;
 mod room;
+mod stalls;
 mod storage;
 mod subscribe;
 mod tasks;
@@ -44,6 +46,7 @@ pub(crate) use self::{
     put_off::{Pause, PutOff, Setback, Trouble},
     record::{Record, Task, UploadId},
     register::Registration,
+    stalls::{Attendance, Stall, Stalls},
     storage::{
         Consent, Consents, FinishedDocument, MailboxChange, Room, Transaction, Upload, Writes,
     },

@@ -9,6 +9,7 @@ use super::{
     consumer::{Consumer, Eviction, InstanceId, StreamId},
     put_off::PutOff,
     record::Record,
+    stalls::Attendance,
 };
 use crate::moment::Moment;
 
@@ -106,6 +107,7 @@ pub(crate) struct Mailbox {
     pub(crate) session: Option<Session>,
     /// The last watcher, whose polls are a session's even while its stream is broken.
     pub(crate) watcher: Option<InstanceId>,
+    pub(crate) attendance: Attendance,
     /// Mail is numbered under the mailbox's lock, so positions commit in order.
     pub(crate) last_position: i64,
     /// All unfinished mail up to this position is leased or held, so a search for free mail starts here.
@@ -136,6 +138,7 @@ impl Mailbox {
             arrivals: 0,
             session: None,
             watcher: None,
+            attendance: Attendance::default(),
             last_position: 0,
             leased_up_to: 0,
             last_seen: now,
@@ -203,7 +206,7 @@ impl Mailbox {
         self.consumers.iter_mut().find(|consumer| consumer.stream() == Some(stream))
     }
 
-    pub(super) fn lessee(&self, position: i64) -> Option<&Consumer> {
+    pub(crate) fn lessee(&self, position: i64) -> Option<&Consumer> {
         self.consumers.iter().find(|consumer| consumer.has_lease(position))
     }
 

@@ -23,11 +23,12 @@ const POSITION_OFFSET: i64 = i64::MIN / 2;
 
 impl WorkingSet<'_> {
     /// The last step of a transaction, so that the senders of all its tasks are locked at once.
-    /// Returns the mailboxes that got a notice.
+    /// Returns the mailboxes that got a notice, or lost one.
     pub(crate) fn report_outcomes(&mut self) -> Result<Vec<Name>, StoreError> {
         let (mut notified, mut outcomes) = (Vec::new(), mem::take(&mut self.outcomes));
         // Locking a mailbox can end its lapsed consumers, and so fail more tasks.
-        while !outcomes.is_empty() {
+        while !outcomes.is_empty() || !self.stale_notices.is_empty() {
+            notified.extend(self.take_back_stale_notices()?);
             let senders: Vec<Name> =
                 outcomes.iter().map(|&(key, _)| self.record(key).sender).collect();
             self.load(&Needs { names: senders.clone(), ..Needs::default() })?;
@@ -45,10 +46,30 @@ impl WorkingSet<'_> {
         Ok(notified)
     }
 
+    /// One that is leased may have been shown, and stays.
+    fn take_back_stale_notices(&mut self) -> Result<Vec<Name>, StoreError> {
+        let (names, ids): (Vec<_>, Vec<_>) = mem::take(&mut self.stale_notices).into_iter().unzip();
+        let needs = Needs { names, ids, ..Needs::default() };
+        self.load(&needs)?;
+        for id in needs.ids {
+            if let Some(key) = self.find(id).filter(|&key| self.lessee_of(key).is_none()) {
+                self.finish(key, State::Cancelled);
+            }
+        }
+        Ok(needs.names)
+    }
+
     /// No limit applies, so that a full mailbox or store loses no outcome.
     fn send_notice(&mut self, key: Key, kind: NoticeKind, summary: String) -> Option<Name> {
         let (task, now) = (self.record(key), self.context.now.wall);
-        let (id, reason) = (task.id, task.reject_reason.clone());
+        let stall = task.stall().filter(|_| kind == NoticeKind::Stalled);
+        let (id, cause) = (task.id, stall.map(|stall| stall.cause).unwrap_or_default());
+        let reason = stall.map_or(&task.reject_reason, |stall| &stall.detail).clone();
+        let notice_id = match kind {
+            // The stall may have ended in this same transaction.
+            NoticeKind::Stalled => stall?.notice?,
+            _ => HandoffId::generate(),
+        };
         let (name, peer, document) = match kind {
             // It would quote the task.
             NoticeKind::Withdrawn | NoticeKind::EndedByHand if task.is_held => return None,
@@ -58,17 +79,23 @@ impl WorkingSet<'_> {
             NoticeKind::Withdrawn => {
                 (task.recipient, task.sender, format!("{} withdrew the task {id}.\n", task.sender))
             }
+            NoticeKind::Stalled => {
+                let (to, meaning) = (task.recipient, cause.meaning());
+                let document = format!("The task {id} to {to} is stalled: {meaning}. {reason}\n");
+                (task.sender, to, document)
+            }
             _ => {
                 let document = format!("The task {id} to {} failed: {reason}\n", task.recipient);
                 (task.sender, task.recipient, document)
             }
         };
-        let (notice_id, depth, thread) = (HandoffId::generate(), task.depth, task.thread);
+        let (depth, thread) = (task.depth, task.thread);
         // A notice belongs to the people whose words it quotes.
-        let rejected_by = self.rejected_by.get(&id).filter(|_| kind == NoticeKind::Failed);
+        let has_reason = matches!(kind, NoticeKind::Failed | NoticeKind::Stalled);
+        let reason_by = self.reason_by.get(&id).filter(|_| has_reason);
         let people = People {
             person: task.people.person,
-            sent_by: rejected_by.copied().unwrap_or(task.people.sent_by),
+            sent_by: reason_by.copied().unwrap_or(task.people.sent_by),
             invited_by: Some(task.people.sent_by),
         };
         let header = Handoff {
@@ -81,6 +108,7 @@ impl WorkingSet<'_> {
                 kind: kind.into(),
                 peer: peer.to_string(),
                 reason,
+                stall: cause.into(),
             })),
             ..Handoff::default()
         };
@@ -119,6 +147,8 @@ impl WorkingSet<'_> {
             losses: 0,
             reject_reason: String::new(),
             progress: None,
+            stalls: None,
+            retried_as: None,
         };
         mailbox.count_in(&record);
         self.insert(record, Arc::new(content));

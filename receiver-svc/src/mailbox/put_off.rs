@@ -137,7 +137,7 @@ impl WorkingSet<'_> {
         };
         let reason = &setback.reason;
         let kept = reason.floor_char_boundary(limits::REASON_BYTES - lead.len());
-        self.rejected_by.insert(setback.id, setback.person);
+        self.reason_by.insert(setback.id, setback.person);
         self.reject(key, &(lead + &reason[..kept]));
     }
 

@@ -2,13 +2,14 @@
 
 use xfer_proto::{
     HandoffId, Name,
-    v1::{EditTarget, HandoffStatus, Kind, Outcome, ReplyEffect, State},
+    v1::{self, EditTarget, HandoffStatus, Kind, Outcome, ReplyEffect, State},
 };
 
 use super::{
     content::{Content, Marks},
     model::Account,
     people::People,
+    stalls::{Stall, Stalls},
 };
 use crate::moment::Moment;
 
@@ -74,7 +75,7 @@ pub(crate) struct Record {
     pub(crate) expires_at: Option<Moment>,
     pub(crate) state: State,
     pub(crate) task: Task,
-    /// When it was finished or, until then, accepted.
+    /// When it was finished or, until then, last delivered or accepted.
     pub(crate) changed_at: Moment,
     pub(crate) attempts: u32,
     /// How many members of a pool were lost while they had it.
@@ -83,6 +84,8 @@ pub(crate) struct Record {
     pub(crate) reject_reason: String,
     /// What its recipient last said of the work, and when.
     pub(crate) progress: Option<(String, Moment)>,
+    pub(crate) stalls: Option<Box<Stalls>>,
+    pub(crate) retried_as: Option<HandoffId>,
 }
 
 impl Record {
@@ -90,13 +93,20 @@ impl Record {
         self.position < 0
     }
 
-    /// Whether it has been screened or has progress, as few have.
+    /// Whether it has been screened, has progress, or has stalled or been retried, as few have.
     pub(crate) fn has_notes(&self) -> bool {
-        self.screened_for.is_some() || self.progress.is_some()
+        self.screened_for.is_some()
+            || self.progress.is_some()
+            || self.stalls.is_some()
+            || self.retried_as.is_some()
     }
 
     pub(crate) fn waits_for_consent(&self) -> bool {
         self.is_held && !self.state.is_final()
+    }
+
+    pub(crate) fn stall(&self) -> Option<&Stall> {
+        self.stalls.as_ref()?.current.as_ref()
     }
 
     /// Whether its recipient may have seen it.
@@ -147,7 +157,16 @@ impl Record {
             }
         }
         let (progress, progress_at) = self.progress.take().unzip();
+        let stall = self.stall().filter(|_| self.task.is_open()).map(|stall| v1::Stall {
+            cause: stall.cause.into(),
+            detail: stall.detail.clone(),
+            since: Some(stall.since.into()),
+            notice: stall.notice.as_deref().unwrap_or_default().to_owned(),
+        });
         HandoffStatus {
+            stall,
+            running: None,
+            retried_as: self.retried_as.as_deref().unwrap_or_default().to_owned(),
             handoff: Some(content.into_handoff(self.marks())),
             progress: progress.unwrap_or_default(),
             progress_at: progress_at.map(Into::into),

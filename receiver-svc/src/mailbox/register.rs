@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use prost::Message;
 use xfer_proto::{
     Name,
-    v1::{Activity, Agent, State},
+    v1::{Activity, Agent, SessionStatus, State},
 };
 
 use super::{
@@ -31,13 +31,23 @@ pub(crate) struct Registration {
     pub(crate) actor: Actor,
     pub(crate) instance: Option<InstanceId>,
     pub(crate) activity: Activity,
+    pub(crate) session: Option<SessionStatus>,
+    /// 0 where it is not known.
+    pub(crate) process_id: u32,
     pub(crate) take_over: bool,
 }
 
 impl WorkingSet<'_> {
     pub(crate) fn register(&mut self, given: &Registration) -> Result<(), Error> {
         self.check_project(given, None)?;
-        self.enter(given)
+        self.enter(given)?;
+        let is_keeper = self
+            .mailbox(given.name)
+            .is_some_and(|mailbox| mailbox.has_keeper() && mailbox.watcher == given.instance);
+        match given.session.as_ref().filter(|_| is_keeper) {
+            Some(status) => Ok(self.report_session(given.name, status)?),
+            None => Ok(()),
+        }
     }
 
     /// For a caller that does not subscribe. It cannot change where a subscriber is told to edit.

@@ -58,6 +58,8 @@ pub(crate) trait Transaction {
     fn overdue(&mut self, now: Moment, limit: usize) -> Result<Vec<Record>>;
     /// Empty mailboxes last seen before `cutoff`. They are not locked.
     fn abandoned(&mut self, cutoff: Moment, limit: usize) -> Result<Vec<Name>>;
+    /// Mailboxes whose stalls are due for a review, in steady time. They are not locked.
+    fn due_for_review(&mut self, now: Moment, limit: usize) -> Result<Vec<Name>>;
 
     fn room(&mut self) -> Result<Room>;
     /// May miss what other replicas did in the last few seconds.

@@ -1,6 +1,8 @@
 //! The rules for who holds a name: one subscriber, or a pool.
 
-use xfer_proto::{HandoffId, limits, v1::State};
+use std::sync::Arc;
+
+use xfer_proto::{HandoffId, limits, path, text, v1::State};
 
 use super::{
     consumer::{Consumer, Eviction, InstanceId, Role, StreamId, Until},
@@ -56,9 +58,17 @@ impl WorkingSet<'_> {
         }
         self.update_entry(registration, &registration.agent)?;
 
+        let mailbox = self.mailbox(name).expect("registering makes the mailbox");
+        if *role == Role::Watcher {
+            self.report_session(name, &registration.session.clone().unwrap_or_default())?;
+        } else if mailbox.has_keeper() || mailbox.attendance.cut_off_at.is_some() {
+            self.end_session(name)?;
+        }
+
         let mailbox = self.mailbox_mut(name).expect("registering makes the mailbox");
         let mut subscriber = Consumer::new(instance, *role, Until::StreamEnds(stream));
         subscriber.activity = registration.activity;
+        subscriber.member = role.keeps_leases().then(|| member(registration));
         let is_former = |other: &&Consumer| other.instance == instance && other.role == *role;
         if let Some(former) = mailbox.consumers.iter().find(is_former) {
             subscriber.trouble.clone_from(&former.trouble);
@@ -77,6 +87,8 @@ impl WorkingSet<'_> {
         });
         if *role == Role::Watcher {
             mailbox.watcher = Some(instance);
+        } else {
+            mailbox.attendance.status = None;
         }
         screening.into_iter().for_each(|screening| self.apply(screening));
 
@@ -95,4 +107,15 @@ impl WorkingSet<'_> {
         self.mailbox_mut(name).expect("registering makes the mailbox").consumers.push(subscriber);
         Ok(())
     }
+}
+
+/// Such as `devbox:app[4711]`. It is short, because each commit writes it with the mailbox.
+fn member(given: &Registration) -> Arc<str> {
+    const PART_CHARS: usize = 32;
+    let place = given.agent.workspace.as_ref().map(|here| {
+        let parts = [&*here.machine, path::folder_name(&here.cwd)];
+        parts.map(|part| text::shorten(part, PART_CHARS)).join(":")
+    });
+    let process = (given.process_id > 0).then(|| format!("[{}]", given.process_id));
+    place.into_iter().chain(process).collect::<String>().into()
 }

@@ -16,6 +16,7 @@ const REMOVED: &str = "its mailbox was removed";
 
 impl WorkingSet<'_> {
     fn set_task(&mut self, key: Key, task: Task, notice: Option<NoticeKind>) {
+        self.end_stall(key);
         self.record_mut(key).task = task;
         self.outcomes.push((key, notice));
         if !task.is_open() {

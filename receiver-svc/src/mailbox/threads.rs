@@ -17,6 +17,8 @@ use super::{
 #[derive(Clone, Copy)]
 pub(super) struct Link {
     pub(super) parent: Option<Key>,
+    /// The task that it replaces.
+    pub(super) retried: Option<Key>,
     pub(super) thread: HandoffId,
     pub(super) kind: Kind,
     pub(super) edit_target: EditTarget,
@@ -49,9 +51,10 @@ pub(crate) struct FirstRound {
 impl WorkingSet<'_> {
     pub(super) fn link(&mut self, incoming: &Incoming) -> Result<Link, Error> {
         let (route, parent) = (incoming.route, self.parent(incoming)?);
-        let earlier = self.ancestors(route.reply_to)?;
+        let (retried, earlier) = (self.retried(incoming)?, self.ancestors(route.reply_to)?);
         let goes_back = earlier.first().is_some_and(|parent| parent.sender == route.recipient);
         let kind = match incoming.kind {
+            _ if retried.is_some() => Kind::Task,
             Kind::Unspecified if goes_back => Kind::Notification,
             Kind::Unspecified => Kind::Task,
             given => given,
@@ -77,8 +80,9 @@ impl WorkingSet<'_> {
         people.invited_by = (earlier.iter())
             .find(|task| self.is_open_for(task, route.sender) && task.sender == route.recipient)
             .map(|task| task.people.sent_by);
-        let thread = earlier.first().map_or(route.id, |parent| parent.thread);
-        Ok(Link { parent, thread, kind, edit_target, people })
+        let before = retried.map(|key| self.record(key)).or(earlier.first());
+        let thread = before.map_or(route.id, |before| before.thread);
+        Ok(Link { parent, retried, thread, kind, edit_target, people })
     }
 
     fn parent(&self, Incoming { route, .. }: &Incoming) -> Result<Option<Key>, Error> {

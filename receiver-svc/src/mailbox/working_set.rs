@@ -63,8 +63,10 @@ pub(crate) struct WorkingSet<'a> {
     pub(super) usage: BTreeMap<Account, Usage>,
     /// Tasks whose outcome has changed, with the notice that each calls for.
     pub(super) outcomes: Vec<(Key, Option<NoticeKind>)>,
-    /// Who wrote the reason of each task that was rejected here, which its notice quotes.
-    pub(super) rejected_by: HashMap<HandoffId, Name>,
+    /// Who wrote the reason of each task that was rejected or stalled here, which its notice quotes.
+    pub(super) reason_by: HashMap<HandoffId, Name>,
+    /// The notices of stalls that have ended, with their mailboxes.
+    pub(super) stale_notices: Vec<(Name, HandoffId)>,
     pub(super) consents: HashMap<Session, Arc<Consents>>,
     mailboxes: HashMap<Name, Locked>,
     keys: HashMap<HandoffId, Key>,
@@ -76,14 +78,15 @@ pub(crate) struct WorkingSet<'a> {
 impl<'a> WorkingSet<'a> {
     pub(crate) fn new(store: &'a mut dyn Transaction, context: Context<'a>) -> Self {
         let (usage, outcomes, mailboxes, keys, entries, replies) = Default::default();
-        let (room, bytes_read, rejected_by, consents) = Default::default();
+        let (room, bytes_read, reason_by, stale_notices, consents) = Default::default();
         Self {
             store,
             context,
             room,
             usage,
             outcomes,
-            rejected_by,
+            reason_by,
+            stale_notices,
             consents,
             mailboxes,
             keys,

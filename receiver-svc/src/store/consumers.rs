@@ -40,6 +40,8 @@ struct StoredConsumer {
     trouble: Option<StoredTrouble>,
     #[prost(string, repeated, tag = 31)]
     asked_in: Vec<String>,
+    #[prost(string, optional, tag = 20)]
+    member: Option<String>,
 }
 
 #[derive(Message)]
@@ -77,6 +79,7 @@ pub(super) fn encode(mailbox: &Mailbox) -> Vec<u8> {
         stream: consumer.stream().map(Into::into),
         until: if let Until::Time(at) = consumer.until { at.0 } else { 0 },
         activity: consumer.activity.into(),
+        member: consumer.member.as_deref().map(str::to_owned),
         leases: consumer.leases.clone(),
         lost: consumer.lost.clone(),
         trouble: consumer.trouble.as_ref().map(Into::into),
@@ -101,6 +104,7 @@ pub(super) fn decode(bytes: &[u8], mailbox: &mut Mailbox) -> Option<()> {
             role: stored.role.try_into().ok()?,
             until: stored.stream.map_or(time, |stream| Until::StreamEnds(stream.into())),
             activity: stored.activity.try_into().ok()?,
+            member: stored.member.map(Into::into),
             leases: stored.leases,
             lost: stored.lost,
             trouble: stored.trouble.map(Into::into),

@@ -13,7 +13,7 @@ use super::{
         Value::{self, Int, Text},
     },
     open_tasks::{self, Side},
-    rows::{self, FINISHED_UNACKED, RECORD, SPAN, UNFINISHED},
+    rows::{self, FINISHED_UNACKED, OPEN, RECORD, SPAN, UNFINISHED, WORKING},
 };
 use crate::{
     auth::{Pattern, Scope},
@@ -23,6 +23,8 @@ use crate::{
 
 /// The most open tasks that one query tests against a filter.
 const LONGEST_STEP: usize = 1024;
+/// The most handoffs that a search for everyone's open tasks sorts.
+const MOST_SORTED: i64 = 10_000;
 
 pub(crate) struct Filter {
     pub(crate) sender: Option<Name>,
@@ -32,7 +34,6 @@ pub(crate) struct Filter {
     pub(crate) reply_to: Option<HandoffId>,
     pub(crate) id_part: Option<HandoffId>,
     pub(crate) only_tasks: bool,
-    /// Applies only with `party`.
     pub(crate) only_open: bool,
     pub(crate) only_held: bool,
     pub(crate) state: Option<State>,
@@ -141,6 +142,14 @@ pub(super) fn search(
     if let Some(party) = filter.party.filter(|_| filter.only_open) {
         return search.open_tasks(party, &names);
     }
+    if filter.only_open {
+        search.clause.terms.push(OPEN.to_owned());
+        match filter.state {
+            None => return search.all_open_tasks(&[WORKING, UNFINISHED]),
+            Some(State::Acked) => return search.all_open_tasks(&[WORKING]),
+            Some(_) => {}
+        }
+    }
     // `+seq` keeps the planner from walking the whole table in order to spare itself a sort.
     let (index, seq) = match filter.state {
         _ if filter.only_held => (Some(UNFINISHED), "+seq"),
@@ -194,6 +203,19 @@ impl Search<'_> {
         let sql =
             format!("SELECT span FROM routes WHERE {} ORDER BY span DESC LIMIT 1", routes.sql());
         Ok(self.database.fetch(&sql, &routes.params, |row| row.int())?.pop())
+    }
+
+    /// These `indexes` hold them all, though not in order. Where they are large, it is quicker to
+    /// go through the newest handoffs.
+    fn all_open_tasks(&mut self, indexes: &[&str]) -> Result<Found> {
+        let each = indexes.iter().map(|index| format!("SELECT seq FROM handoffs WHERE {index}"));
+        let indexed = each.collect::<Vec<_>>().join(" UNION ALL ");
+        let sql = format!("SELECT count(*) FROM ({indexed} LIMIT {MOST_SORTED}) AS indexed_seqs");
+        let count = self.database.fetch(&sql, &[], |row| row.int())?.pop();
+        if count < Some(MOST_SORTED) {
+            self.clause.terms.push(format!("seq IN ({indexed})"));
+        }
+        self.among("seq", 0..self.before, self.limit)
     }
 
     fn open_tasks(&mut self, party: Name, names: &Clause<'_>) -> Result<Found> {

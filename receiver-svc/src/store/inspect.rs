@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use xfer_proto::{Name, v1::Agent};
+use xfer_proto::{
+    Name,
+    v1::{Agent, Handoff, NoticeKind, handoff::Origin},
+};
 
 use super::{
     Location, Reader,
@@ -18,6 +21,8 @@ pub(crate) struct Snapshot {
     pub(crate) records: Vec<Record>,
     /// The keys of the handoffs that have their documents.
     pub(crate) documents: Vec<i64>,
+    /// The keys of the notices that tell of a failure.
+    pub(crate) failures: Vec<i64>,
     pub(crate) usage: BTreeMap<Account, Usage>,
     /// The keys of the uploads in progress, and of each chunk's upload.
     pub(crate) uploads: Vec<i64>,
@@ -53,12 +58,20 @@ impl Reader {
                 &[],
                 rows::read_usage,
             )?;
+            let sql = "SELECT seq, header FROM handoffs WHERE position < 0 ORDER BY seq";
+            let failures = database.fetch(sql, &[], |row| {
+                let (seq, origin) = (row.int()?, rows::read_message::<Handoff>(row)?.origin);
+                let is_failure =
+                    matches!(origin, Some(Origin::Notice(it)) if it.kind() == NoticeKind::Failed);
+                Ok(is_failure.then_some(seq))
+            })?;
+            let failures = failures.into_iter().flatten().collect();
             let mut agents =
                 tables.agents(&mailboxes.iter().map(|m| m.name).collect::<Vec<_>>())?;
             agents.sort_by_key(|&(name, _)| name);
             tables.database.rollback();
             let usage = usage.into_iter().filter(|(_, usage)| *usage != Usage::default()).collect();
-            Ok(Snapshot { mailboxes, agents, records, documents, usage, uploads, chunks })
+            Ok(Snapshot { mailboxes, agents, records, documents, failures, usage, uploads, chunks })
         });
         reading.await.unwrap()
     }

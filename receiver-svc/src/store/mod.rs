@@ -22,6 +22,7 @@ mod replicas;
 mod rows;
 mod save;
 mod sqlite;
+mod stalls;
 mod transaction;
 mod writer;
 

@@ -1,6 +1,7 @@
 //! Look-ups that change nothing. They use their own connections, so mail never waits for them.
 
 use std::{
+    collections::BTreeSet,
     sync::{Arc, Mutex, PoisonError},
     time::Duration,
 };
@@ -9,7 +10,7 @@ use bytes::Bytes;
 use svc_base::{Budget, Person};
 use xfer_proto::{
     HandoffId, Name,
-    v1::{AgentStatus, HandoffStatus},
+    v1::{AgentStatus, HandoffStatus, Running, SessionStatus, State},
 };
 
 use super::{
@@ -33,6 +34,7 @@ const CONNECTIONS: usize = 4;
 
 statements! {
     STATUSES = Bulk::by_key(&format!("SELECT {RECORD}, header FROM handoffs"), "id");
+    MAILBOXES = Bulk::by_key(&format!("SELECT {MAILBOX} FROM mailboxes"), "name");
 }
 
 pub(super) type Connect = Box<dyn Fn() -> Result<Box<dyn Database>> + Send + Sync>;
@@ -87,9 +89,9 @@ impl Reader {
         ids: Vec<HandoffId>,
     ) -> Result<Vec<(Record, HandoffStatus)>> {
         self.read(move |tables, now| {
-            tables.database.fetch_each(&STATUSES, ids.iter().map(|id| Text(id)), |row| {
-                rows::read_status(row, now)
-            })
+            let (database, ids) = (tables.database.as_mut(), ids.iter().map(|id| Text(id)));
+            let found = database.fetch_each(&STATUSES, ids, |row| rows::read_status(row, now))?;
+            with_running(database, found)
         })
         .await
     }
@@ -148,16 +150,21 @@ impl Reader {
         filter: Filter,
         limit: usize,
     ) -> Result<Vec<(Record, HandoffStatus)>> {
-        self.read(move |tables, now| history::search(tables.database.as_mut(), &filter, limit, now))
-            .await
+        self.read(move |tables, now| {
+            let found = history::search(tables.database.as_mut(), &filter, limit, now)?;
+            with_running(tables.database.as_mut(), found)
+        })
+        .await
     }
 
     /// Up to `limit` agents whose names sort after `after`, or `only` one, without checkouts.
+    /// `person` is who asks.
     pub(crate) async fn agents(
         self: &Arc<Self>,
         after: Option<Name>,
         only: Option<Name>,
         limit: u32,
+        person: Name,
     ) -> Result<Vec<(Name, AgentStatus)>> {
         self.read(move |tables, now| {
             let live = replicas::live(tables.database.as_mut(), now)?;
@@ -174,7 +181,14 @@ impl Reader {
                 let subscribers =
                     || mailbox.subscribers().filter(|s| s.stream().is_some_and(is_live));
                 let activity = subscribers().next().map(|subscriber| subscriber.activity);
+                let other_person = mailbox.session.as_ref().is_some_and(|it| it.person != person);
+                let session = mailbox.attendance.status.clone().map(|status| match activity {
+                    None => SessionStatus { runtime: status.runtime, ..SessionStatus::default() },
+                    Some(_) => status,
+                });
                 let status = AgentStatus {
+                    session,
+                    other_person,
                     agent: Some(rows::read_message(row)?),
                     online: activity.is_some(),
                     last_seen_at: Some(
@@ -230,4 +244,27 @@ impl Reader {
         })
         .await
     }
+}
+
+/// Says of each handoff that a member is working on who that is.
+fn with_running(
+    database: &mut (dyn Database + 'static),
+    mut found: Vec<(Record, HandoffStatus)>,
+) -> Result<Vec<(Record, HandoffStatus)>> {
+    let is_out = |status: &HandoffStatus| status.state() == State::Delivered;
+    let out = found.iter().filter(|(_, status)| is_out(status));
+    let names: BTreeSet<Name> = out.map(|(record, _)| record.recipient).collect();
+    let names = names.iter().map(|name| Text(name));
+    for mailbox in database.fetch_each(&MAILBOXES, names, rows::read_mailbox)? {
+        for (record, status) in &mut found {
+            if record.recipient == mailbox.name && is_out(status) {
+                let lessee = mailbox.lessee(record.position).filter(|it| it.stream().is_some());
+                status.running = lessee.and_then(|it| it.member.as_deref()).map(|member| Running {
+                    member: member.to_owned(),
+                    since: Some(record.changed_at.into()),
+                });
+            }
+        }
+    }
+    Ok(found)
 }

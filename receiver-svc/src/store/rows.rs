@@ -14,7 +14,7 @@ use super::{
         Value::{self, Bytes, Int, Text},
         unreadable,
     },
-    people,
+    people, stalls,
 };
 use crate::{
     mailbox::{Account, Content, InstanceId, Mailbox, People, Record, Session, UploadId, Usage},
@@ -23,12 +23,13 @@ use crate::{
 
 pub(super) const MAILBOX: &str = "name, revision, waiting, waiting_bytes, notices, arrivals, \
     last_position, leased_up_to, last_seen, entry_version, account, charged_bytes, watcher, \
-    session_person, session_machine, held, consumers";
+    session_person, session_machine, review_at, attendance, held, consumers";
 pub(super) const AGENT: &str = "name, profile, checkouts";
 /// The columns of a record that its delivery changes, after its key.
 pub(super) const DELIVERY: &str = "seq, state, task, changed_at, attempts, losses, reject_reason";
 /// The other columns that change, after its key. Few records use them, so they are written apart.
-pub(super) const NOTES: &str = "seq, screened_for, is_held, progress, progress_at";
+pub(super) const NOTES: &str =
+    "seq, screened_for, is_held, progress, progress_at, stalls, retried_as";
 
 macro_rules! plain_record {
     () => {
@@ -41,7 +42,8 @@ macro_rules! plain_record {
 pub(super) const PLAIN_RECORD: &str = plain_record!();
 pub(super) const RECORD: &str = concat!(
     plain_record!(),
-    ", thread, effect, person, sent_by, invited_by, screened_for, is_held, progress, progress_at"
+    ", thread, effect, person, sent_by, invited_by, screened_for, is_held, progress, \
+     progress_at, stalls, retried_as"
 );
 /// What a row of `handoffs` has besides [`RECORD`].
 pub(super) const HEADER: &str = "has_document, header";
@@ -56,6 +58,7 @@ pub(super) const UNFINISHED: &str = "state < 3";
 pub(super) const FINISHED: &str = "state >= 3 AND task <> 1";
 pub(super) const WORKING: &str = "state >= 3 AND task = 1";
 pub(super) const FINISHED_UNACKED: &str = "state > 3";
+pub(super) const OPEN: &str = "task IN (1, 2)";
 
 /// `routes` lists who wrote to whom within each span of this many handoffs. It narrows a search
 /// of the history like an index, at a fraction of the writes.
@@ -97,6 +100,7 @@ pub(super) fn read_mailbox(row: &mut Columns<'_>) -> Result<Mailbox> {
             let (person, machine) = (read_optional_name(row)?, row.text()?);
             person.map(|person| Session { person, machine: machine.to_owned() })
         },
+        attendance: stalls::decode_attendance(row.int()?, row.bytes()?)?,
         held: people::decode_held(row.bytes()?).ok_or_else(unreadable)?,
         consumers: Vec::new(),
         evicted: Vec::new(),
@@ -107,14 +111,18 @@ pub(super) fn read_mailbox(row: &mut Columns<'_>) -> Result<Mailbox> {
 }
 
 /// The parts of a mailbox that are stored as bytes.
-pub(super) fn encode_mailbox(mailbox: &Mailbox) -> [Vec<u8>; 2] {
-    [people::encode_held(&mailbox.held), consumers::encode(mailbox)]
+pub(super) fn encode_mailbox(mailbox: &Mailbox) -> [Vec<u8>; 3] {
+    [
+        stalls::encode_attendance(&mailbox.attendance),
+        people::encode_held(&mailbox.held),
+        consumers::encode(mailbox),
+    ]
 }
 
 pub(super) fn mailbox<'a>(
     mailbox: &'a Mailbox,
-    [held, consumers]: &'a [Vec<u8>; 2],
-) -> [Value<'a>; 17] {
+    [attendance, held, consumers]: &'a [Vec<u8>; 3],
+) -> [Value<'a>; 19] {
     let session = mailbox.session.as_ref();
     [
         Text(&mailbox.name),
@@ -132,6 +140,8 @@ pub(super) fn mailbox<'a>(
         Int(mailbox.watcher.map_or(0, |instance| instance.0)),
         Text(session.map_or("", |session| &session.person)),
         Text(session.map_or("", |session| &session.machine)),
+        Int(mailbox.attendance.review_at.unwrap_or_default().0),
+        Bytes(attendance),
         Bytes(held),
         Bytes(consumers),
     ]
@@ -206,6 +216,8 @@ pub(super) fn read_record(row: &mut Columns<'_>) -> Result<Record> {
         is_held: row.int::<i64>()? != 0,
         progress: Some((row.text()?.to_owned(), Moment(row.int()?)))
             .filter(|(text, _)| !text.is_empty()),
+        stalls: stalls::decode(row.bytes()?)?,
+        retried_as: read_optional_id(row)?,
     })
 }
 
@@ -221,7 +233,7 @@ pub(super) fn delivery(record: &Record) -> [Value<'_>; 7] {
     ]
 }
 
-pub(super) fn notes(record: &Record) -> [Value<'_>; 5] {
+pub(super) fn notes<'a>(record: &'a Record, stalls: &'a [u8]) -> [Value<'a>; 7] {
     let progress = record.progress.as_ref();
     [
         Int(record.seq),
@@ -229,6 +241,8 @@ pub(super) fn notes(record: &Record) -> [Value<'_>; 5] {
         Int(record.is_held.into()),
         Text(progress.map_or("", |(text, _)| text)),
         Int(progress.map_or(0, |(_, at)| at.0)),
+        Bytes(stalls),
+        Text(record.retried_as.as_deref().unwrap_or_default()),
     ]
 }
 
@@ -265,7 +279,7 @@ pub(super) fn plain_handoff<'a>(record: &'a Record, content: &'a Content) -> [Va
 }
 
 /// The same with the whole [`RECORD`].
-pub(super) fn handoff<'a>(record: &'a Record, content: &'a Content) -> [Value<'a>; 34] {
+pub(super) fn handoff<'a>(record: &'a Record, content: &'a Content) -> [Value<'a>; 36] {
     let links = [
         Text(if record.thread == record.id { "" } else { &record.thread }),
         Int(record.effect as i64),
@@ -273,7 +287,7 @@ pub(super) fn handoff<'a>(record: &'a Record, content: &'a Content) -> [Value<'a
         Text(&record.people.sent_by),
         Text(record.people.invited_by.as_deref().unwrap_or_default()),
     ];
-    let [_, notes @ ..] = notes(record);
+    let [_, notes @ ..] = notes(record, &[]);
     let mut values = plain_handoff(record, content).into_iter().chain(links).chain(notes);
     std::array::from_fn(|_| values.next().expect("there is a value for each column"))
 }

@@ -12,6 +12,7 @@ use super::{
         self, ACCOUNT, AGENT, DELIVERY, DOCUMENT, HEADER, MAILBOX, NOTES, PLAIN_RECORD, RECORD,
         ROUTE, SPAN,
     },
+    stalls,
 };
 use crate::{
     auth::owner,
@@ -80,13 +81,12 @@ fn save_mailboxes(database: &mut (dyn Database + 'static), writes: &Writes) -> R
 fn save_handoffs(database: &mut (dyn Database + 'static), writes: &Writes) -> Result<()> {
     let accepted = &writes.accepted;
     database.write(&UPDATE_DELIVERIES, writes.updated.iter().map(rows::delivery))?;
-    database.write(
-        &UPDATE_NOTES,
-        writes.with_notes.iter().map(|&at| rows::notes(&writes.updated[at])),
-    )?;
+    let noted = writes.with_notes.iter().map(|&at| &writes.updated[at]);
+    let noted: Vec<_> = noted.map(|record| (record, stalls::encode(record))).collect();
+    database.write(&UPDATE_NOTES, noted.iter().map(|(r, stalls)| rows::notes(r, stalls)))?;
     let owner = owner();
     let (plain, others): (Vec<_>, Vec<_>) = accepted.iter().partition(|(record, _)| {
-        record.reply_to.is_none() && record.people.sent_by == owner && !record.has_notes()
+        record.thread == record.id && record.people.sent_by == owner && !record.has_notes()
     });
     database.write(&INSERT_PLAIN_HANDOFFS, plain.iter().map(|(r, c)| rows::plain_handoff(r, c)))?;
     database.write(&INSERT_HANDOFFS, others.iter().map(|(r, c)| rows::handoff(r, c)))?;

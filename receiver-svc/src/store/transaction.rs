@@ -199,6 +199,12 @@ impl Transaction for Tables {
         self.database.fetch(sql, &[Int(cutoff.0), count(limit)], rows::read_name)
     }
 
+    fn due_for_review(&mut self, now: Moment, limit: usize) -> Result<Vec<Name>> {
+        let sql = "SELECT name FROM mailboxes WHERE review_at > 0 AND review_at <= ?1 \
+                   ORDER BY review_at LIMIT ?2";
+        self.database.fetch(sql, &[Int(now.0), count(limit)], rows::read_name)
+    }
+
     fn room(&mut self) -> Result<Room> {
         self.database.room()
     }

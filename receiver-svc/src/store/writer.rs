@@ -141,6 +141,12 @@ impl Writer {
             .fetch_each(&REVISIONS, names, |row| Ok((rows::read_name(row)?, row.int()?)))
     }
 
+    /// The mailboxes that a session's keeper may hold, without locking them.
+    pub(crate) fn kept_mailboxes(&mut self) -> Result<Vec<Name>> {
+        let sql = "SELECT name FROM mailboxes WHERE watcher <> 0 AND length(consumers) > 0";
+        self.tables.database.fetch(sql, &[], rows::read_name)
+    }
+
     /// To be called every few seconds. Returns whether another replica has gone since the last call.
     pub(crate) fn show_life(&mut self) -> Result<bool> {
         let now = self.read_time(Database::now)?;

@@ -189,6 +189,8 @@ pub(super) fn registration(who: &str, instance: &str) -> Registration {
         actor: person("owner"),
         instance: InstanceId::of(instance),
         activity: Activity::Unspecified,
+        session: None,
+        process_id: 0,
         take_over: false,
     }
 }
@@ -352,13 +354,17 @@ impl Hub {
     }
 
     /// Newest first, fetched `page` at a time.
-    pub(super) async fn open_tasks(&self, party: Name, page: usize) -> Vec<String> {
+    pub(super) async fn open_tasks(
+        &self,
+        party: impl Into<Option<Name>> + Copy,
+        page: usize,
+    ) -> Vec<String> {
         let (mut ids, mut before) = (Vec::new(), None);
         loop {
             let filter = Filter {
                 sender: None,
                 recipient: None,
-                party: Some(party),
+                party: party.into(),
                 reply_to: None,
                 id_part: None,
                 only_tasks: true,

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use xfer_proto::{
     Name, limits,
-    v1::{Kind, State},
+    v1::{Kind, StallCause, State},
 };
 
 use crate::{
-    mailbox::{Account, Held, Mailbox, Record, Task, Usage},
+    mailbox::{Account, Attendance, Held, Mailbox, Record, Task, Usage},
     store::Snapshot,
 };
 
@@ -37,6 +37,7 @@ pub(super) fn check(store: &Snapshot) {
     }
     for task in store.records.iter().filter(|record| record.kind == Kind::Task) {
         check_outcome(store, task);
+        check_stall(store, task);
     }
 }
 
@@ -94,7 +95,9 @@ fn check_usage(store: &Snapshot) {
 /// The notices about `task` that went to its sender.
 pub(super) fn failure_notices(store: &Snapshot, task: &Record) -> usize {
     let replies = store.records.iter().filter(|record| record.reply_to == Some(task.id));
-    replies.filter(|record| record.is_notice() && record.recipient == task.sender).count()
+    replies
+        .filter(|record| store.failures.contains(&record.seq) && record.recipient == task.sender)
+        .count()
 }
 
 fn check_outcome(store: &Snapshot, task: &Record) {
@@ -115,4 +118,15 @@ fn check_outcome(store: &Snapshot, task: &Record) {
     };
     assert!(is_sound, "{task:?}");
     assert!(failure_notices(store, task) <= usize::from(task.task == Task::Failed), "{task:?}");
+}
+
+/// A stall is its keeper's last word, or else `gone`, and its notice is never forgotten.
+fn check_stall(store: &Snapshot, task: &Record) {
+    let Some(stall) = task.stall() else { return };
+    assert!(task.task == Task::Open && task.state != State::Queued, "{task:?}");
+    let mailbox = store.mailboxes.iter().find(|mailbox| mailbox.name == task.recipient).unwrap();
+    let Attendance { status, cut_off_at, review_at } = &mailbox.attendance;
+    assert_eq!(stall.cause, status.as_ref().map_or(StallCause::Gone, |status| status.stall()));
+    let is_awaited = |due| review_at.is_some_and(|at| at <= due || cut_off_at.is_some());
+    assert!(stall.due.map_or(stall.notice.is_some(), is_awaited), "{task:?} in {mailbox:?}");
 }

@@ -10,5 +10,6 @@ mod people;
 mod pools;
 mod put_off;
 mod room;
+mod stalls;
 mod tasks;
 mod threads;

@@ -6,7 +6,7 @@ use std::{collections::BTreeSet, sync::mpsc, time::Duration};
 use fastrand::Rng;
 use xfer_proto::{
     HandoffId,
-    v1::{Handoff, Kind},
+    v1::{Handoff, Kind, SessionStatus},
 };
 
 use super::{
@@ -215,7 +215,9 @@ impl Model {
                 .subscribers()
                 .any(|s| role != Role::PoolMember || s.role != role || !is_same_reader)
         });
-        let registration = Registration { take_over, actor, ..registration(who, instance) };
+        let session = Some(SessionStatus { stall: self.random.i32(0..5), ..Default::default() });
+        let registration =
+            Registration { take_over, actor, session, ..registration(who, instance) };
         let claim = Claim { registration, role, held_ids: held.iter().copied().collect() };
         self.subscribers[index].subscription =
             Some(self.hubs[at].subscribe(claim, WINDOW, true).await.unwrap());

@@ -49,7 +49,8 @@ async fn a_member_in_trouble_pauses_for_longer_each_time_until_it_succeeds() {
         assert_eq!(give_back(&hub, "one", "a", false).await.state(), State::Delivered);
     }
     assert_eq!(pauses, [0, 2, 4, 8, 16, 32, 64, 128, 256, 512, 900, 900]);
-    let (_, listed) = hub.reader().agents(None, Some(name("bob")), 1).await.unwrap().remove(0);
+    let (_, listed) =
+        hub.reader().agents(None, Some(name("bob")), 1, name("owner")).await.unwrap().remove(0);
     assert_eq!((&*listed.paused[0].member, &*listed.paused[0].cause), ("one", "out of credit"));
 
     next(&hub, &mut one).await;

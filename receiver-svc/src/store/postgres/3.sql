@@ -28,6 +28,13 @@ ALTER TABLE handoffs ADD COLUMN invited_by text COLLATE "C" NOT NULL DEFAULT '';
 ALTER TABLE handoffs ADD COLUMN screened_for text COLLATE "C" NOT NULL DEFAULT '';
 ALTER TABLE handoffs ADD COLUMN is_held bigint NOT NULL DEFAULT 0;
 
+-- What is known of its session and of its stalls, as store/stalls.rs encodes them.
+ALTER TABLE mailboxes ADD COLUMN attendance bytea NOT NULL DEFAULT '';
+ALTER TABLE mailboxes ADD COLUMN review_at bigint NOT NULL DEFAULT 0;
+CREATE INDEX reviews ON mailboxes (review_at) WHERE review_at > 0;
+ALTER TABLE handoffs ADD COLUMN stalls bytea NOT NULL DEFAULT '';
+ALTER TABLE handoffs ADD COLUMN retried_as text COLLATE "C" NOT NULL DEFAULT '';
+
 -- A thread is named after the first handoff that its replies lead to, even if that is forgotten.
 WITH RECURSIVE linked (member, root) AS (
     SELECT id, reply_to FROM handoffs AS reply WHERE reply_to <> '' AND NOT EXISTS

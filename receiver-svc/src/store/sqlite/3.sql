@@ -26,6 +26,13 @@ ALTER TABLE handoffs ADD COLUMN invited_by TEXT NOT NULL DEFAULT '';
 ALTER TABLE handoffs ADD COLUMN screened_for TEXT NOT NULL DEFAULT '';
 ALTER TABLE handoffs ADD COLUMN is_held INTEGER NOT NULL DEFAULT 0;
 
+-- What is known of its session and of its stalls, as store/stalls.rs encodes them.
+ALTER TABLE mailboxes ADD COLUMN attendance BLOB NOT NULL DEFAULT x'';
+ALTER TABLE mailboxes ADD COLUMN review_at INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX reviews ON mailboxes (review_at) WHERE review_at > 0;
+ALTER TABLE handoffs ADD COLUMN stalls BLOB NOT NULL DEFAULT x'';
+ALTER TABLE handoffs ADD COLUMN retried_as TEXT NOT NULL DEFAULT '';
+
 -- A thread is named after the first handoff that its replies lead to, even if that is forgotten.
 WITH RECURSIVE linked (member, root) AS (
     SELECT id, reply_to FROM handoffs AS reply WHERE reply_to <> '' AND NOT EXISTS
