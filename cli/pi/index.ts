@@ -44,14 +44,24 @@ export default function xfer(pi: ExtensionAPI): void {
     return mail ? { message: message(mail) } : undefined;
   });
 
-  pi.on("turn_end", (event, ctx) =>
-    event.toolResults.length > 0 ? addMail(ctx, "after_tools", event) : undefined,
-  );
+  let hasFailed = false;
+  pi.on("turn_end", (event, ctx) => {
+    hasFailed = event.outcome === "error";
+    return event.toolResults.length > 0 ? addMail(ctx, "after_tools", event) : undefined;
+  });
+
+  pi.on("ui_prompt_start", async (_event, ctx) => {
+    if (!ctx.isIdle()) await report(ctx, "asks_user");
+  });
+
+  pi.on("ui_prompt_end", async (_event, ctx) => {
+    await report(ctx, "goes_on");
+  });
 
   pi.on("agent_before_settle", (event, ctx) => addMail(ctx, "stop", event));
 
   pi.on("agent_settled", async (_event, ctx) => {
-    await report(ctx, "settled");
+    await report(ctx, hasFailed ? "failed" : "settled");
     waker.start(ctx);
   });
 

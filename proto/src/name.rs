@@ -75,12 +75,26 @@ identifier!(
     |text: &str| all_bytes(text, |byte| byte.is_ascii_alphanumeric() | matches!(byte, b'_' | b'-'))
 );
 
+const SHORT_ID_BYTES: usize = 8;
+
 impl HandoffId {
     /// A UUIDv7: ids in time order keep the store's index compact.
     pub fn generate() -> Self {
         let mut id = ArrayString::new();
         id.push_str(uuid::Uuid::now_v7().hyphenated().encode_lower(&mut [0; 36]));
         Self(id)
+    }
+
+    /// What tables print for `id`: the end of a UUID, since its start is only a time, and all of
+    /// any other id.
+    pub fn short(id: &str) -> &str {
+        let is_uuid = id.len() == 36 && uuid::Uuid::try_parse(id).is_ok();
+        if is_uuid { &id[id.len() - SHORT_ID_BYTES..] } else { id }
+    }
+
+    /// Whether this could be the short form of a UUID.
+    pub fn may_be_short(&self) -> bool {
+        self.len() == SHORT_ID_BYTES && self.bytes().all(|byte| byte.is_ascii_hexdigit())
     }
 }
 

@@ -52,7 +52,7 @@ async fn a_task_and_its_reply_with_every_option() {
     worker.call("reply", json!({ "id": "t1", "document": "Which file?", "kind": "task" }));
     assert_has(&lead.call("receive", json!({ "reply_to": "t1" })), "(task), in reply to `t1`");
     let status = worker.call("status", json!({ "id": "t1" }));
-    assert!(status.contains("acked") && status.contains(" to lead"), "{status}");
+    assert!(status.contains("working") && status.contains(" to lead"), "{status}");
 
     lead.call("send", json!({ "recipient": "worker", "document": "Never mind", "id": "t2", "kind": "notification" }));
     assert_has(&lead.call("cancel", json!({ "id": "t2" })), "never saw it");

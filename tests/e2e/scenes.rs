@@ -23,6 +23,8 @@ enum Step {
     Wait(&'static str),
     Cancel(&'static str),
     Withdraw(&'static str),
+    /// A task, to a recipient.
+    Retry(&'static str, &'static str),
     Show(&'static str),
     Attachments(&'static str),
     Tasks,
@@ -67,6 +69,9 @@ const SCENES: &[Scene] = &[
         ("al", Show("t1"), Says("Passed on")),
         ("bo", Fail("t1"), Says(" to al")),
         ("al", Wait("t1"), Says("t1 (bo) failed")),
+        ("bo", Retry("t1", "cy"), Refused("not by you")),
+        ("al", Retry("t1", "cy"), Says("It replaces t1")),
+        ("al", Show("t1"), Says("Sent again as")),
     ],
     &[
         ("al", Notify("bo", "n1"), Omits("told to edit")),
@@ -105,6 +110,9 @@ fn spell(step: Step, file: &str) -> (Vec<&str>, &'static str, Value) {
         Send(to, id) => return send(to, id),
         Reply(id) => return reply(id),
         Cancel(id) => return cancel(id),
+        Retry(id, to) => {
+            return (vec!["retry", id, "--to", to], "retry", json!({ "id": id, "to": to }));
+        }
         Receive => return (vec!["recv", "--notices"], "receive", json!({})),
         Wait(id) => return (vec!["wait", id], "wait", json!({ "ids": [id] })),
         Show(id) => return (vec!["show", id], "status", json!({ "id": id })),

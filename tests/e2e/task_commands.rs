@@ -40,8 +40,8 @@ async fn a_lead_can_tell_how_each_of_six_tasks_stands(store: Store) {
     assert_eq!(
         columns(&xfer(&stack, "lead", "tasks --all").ok(), &[0, 1]),
         [
-            "expired failed",
-            "rejected failed",
+            "expired failed (expired)",
+            "rejected failed (rejected)",
             "abandoned working",
             "hopeless failed",
             "two done",
@@ -156,7 +156,7 @@ async fn the_log_has_outcomes_and_no_probes_and_can_be_followed() {
     stack.xfer(&["doctor"]).run().ok();
     for flags in ["-n 1", "--since 1h", "--since 2020-01-31"] {
         let log = xfer(&stack, "ann", &format!("log {flags}")).ok();
-        assert_eq!(columns(&log, &[0, 4, 5]), ["t1 queued waiting"]);
+        assert_eq!(columns(&log, &[0, 4]), ["t1 waiting"]);
     }
     assert_lacks(&xfer(&stack, "ann", "log --since 1ms").ok(), "t1");
     assert_has(&xfer(&stack, "ann", "log --since yesterday").fails(2), "such as 2h");
@@ -166,7 +166,10 @@ async fn the_log_has_outcomes_and_no_probes_and_can_be_followed() {
     xfer(&stack, "bob", "ack t1").ok();
     follower.stdout_with("working");
     xfer(&stack, "ann", "send bob -m Text --id t2 --notify").ok();
-    assert_eq!(columns(&follower.stdout_with("t2"), &[0, 5]), ["t1 waiting", "t1 working", "t2 -"]);
+    assert_eq!(
+        columns(&follower.stdout_with("t2"), &[0, 4]),
+        ["t1 waiting", "t1 working", "t2 queued"]
+    );
 }
 
 #[tokio::test]

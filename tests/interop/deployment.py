@@ -75,9 +75,14 @@ class Deployment:
         lines = self.output("xfer", "--json", *args, cwd=cwd).splitlines()
         return [json.loads(line) for line in lines]
 
-    def send(self, recipient, document, cwd=None):
+    def send(self, recipient, document, *flags, cwd=None):
         """Sends a task as `lead`, and returns its id."""
-        return self.xfer("send", "--as", "lead", recipient, "-m", document, cwd=cwd)[0]["id"]
+        sent = self.xfer("send", "--as", "lead", recipient, "-m", document, *flags, cwd=cwd)
+        return sent[0]["id"]
+
+    def notify(self, recipient, document):
+        """As `send`, for mail that needs no answer, and so brings no reminder."""
+        return self.send(recipient, document, "--notify")
 
     def receive(self, name):
         return self.xfer("recv", "--as", name, "--wait", f"{PATIENCE - 5}s")[0]

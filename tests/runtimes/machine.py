@@ -56,6 +56,13 @@ class Machine(Deployment):
         RUNTIMES[runtime].wait_until_ready(self.home, session)
         return session
 
+    def claude_apart(self, cwd, *args, **env):
+        """A Claude Code with a mock model of its own, so that its turns mix with no other's."""
+        model = MockModel(RUNTIMES["claude"].format)
+        session = self.session("claude", cwd, *args, ANTHROPIC_BASE_URL=model.url, **env)
+        session.model = model
+        return session
+
     def resume(self, runtime, cwd, **env):
         """As `session`, going on with the last conversation in `cwd`."""
         return self.session(runtime, cwd, *RUNTIMES[runtime].resume, **env)

@@ -38,6 +38,11 @@ class Turn:
         error = {"type": "invalid_request_error", "code": 400, "message": "The mock refused"}
         self.answer.put((400, "application/json", json.dumps({"error": error})))
 
+    def hit_limit(self):
+        """Answers with a 429."""
+        error = {"type": "rate_limit_error", "code": 429, "message": "Too many requests"}
+        self.answer.put((429, "application/json", json.dumps({"type": "error", "error": error})))
+
     def stream(self, *events, end=""):
         def encode(event):
             name = f"event: {event['type']}\n" if "type" in event else ""
@@ -76,6 +81,9 @@ class _Handler(BaseHTTPRequestHandler):
             status, kind, body = turn.answer.get()
             self.send_response(status)
             self.send_header("Content-Type", kind)
+            if status == 429:
+                # Otherwise Claude Code asks again for some minutes.
+                self.send_header("x-should-retry", "false")
             self.end_headers()
             self.wfile.write(body.encode())
 

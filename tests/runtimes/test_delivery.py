@@ -26,14 +26,14 @@ def test_mail_arrives_after_the_next_tool_call_and_at_a_stop(machine, runtime):
     session.prompt("Do a long job")
     turn = session.next_turn()
     wait_until(machine, name, "busy")
-    correction = machine.send(name, "Use the other branch")
+    correction = machine.notify(name, "Use the other branch")
     turn.xfer("agents")
     turn = session.next_turn()
     assert turn.times_shown(correction) == 1
     assert machine.state(correction) == "delivered"
-    session.wait_for("xfer: a task from lead: Use the other branch")
+    session.wait_for("xfer: a note from lead: Use the other branch")
 
-    late = machine.send(name, "And the docs")
+    late = machine.notify(name, "And the docs")
     turn.say("Finished")
     turn = session.next_turn()
     assert (turn.times_shown(correction), turn.times_shown(late)) == (1, 1)
@@ -123,5 +123,9 @@ def test_the_next_session_is_told_once_of_a_task_that_a_killed_one_took(machine,
         session.prompt(prompt)
         turn = session.next_turn()
         assert (f"`{task}` from lead" in turn.news) == is_told
+        if is_told:
+            turn.say("Later")
+            turn = session.next_turn()
+            assert "have not answered" in turn.news
         turn.say(f"Answer to {prompt}")
         session.wait_for(f"Answer to {prompt}")

@@ -28,16 +28,16 @@ def busy_turn(pi):
 
 
 def test_an_idle_agent_is_woken_and_acks_once_the_model_has_answered(machine, app, pi):
-    task = machine.send("worker", "Fix the login")
+    note = machine.notify("worker", "Fix the login")
     turn = pi.next_turn()
-    assert turn.times_shown(task) == 1
+    assert turn.times_shown(note) == 1
     assert machine.online_in(app, "busy") == "worker"
-    assert machine.state(task) == "delivered"
+    assert machine.state(note) == "delivered"
     turn.say("Done")
-    machine.wait_for_state(task, "acked")
+    machine.wait_for_state(note, "acked")
 
-    task = machine.send("worker", "And the logout")
-    assert pi.next_turn().times_shown(task) == 1
+    note = machine.notify("worker", "And the logout")
+    assert pi.next_turn().times_shown(note) == 1
 
 
 def test_mail_comes_at_a_stop_unless_it_was_cancelled(machine, pi, busy_turn):

@@ -22,11 +22,11 @@ def waiters():
 
 def assert_wakes_once(machine, session, name):
     wait_until(machine, name, "idle")
-    task = machine.send(name, "Fix the login")
+    note = machine.notify(name, "Fix the login")
     turn = session.next_turn()
-    assert turn.times_shown(task) == 1
+    assert turn.times_shown(note) == 1
     turn.say("Seen")
-    machine.wait_for_state(task, "acked")
+    machine.wait_for_state(note, "acked")
     assert_stays_quiet(session)
 
 
@@ -74,10 +74,10 @@ def test_codex_is_woken_once_and_after_esc_says_that_it_needs_a_prompt(machine):
 
     escape(machine, session, name)
     wait_until(machine, name, "idle_until_prompted")
-    task = machine.send(name, "And the docs")
+    note = machine.notify(name, "And the docs")
     session.prompt("Go on")
     turn = session.next_turn()
-    assert turn.times_shown(task) == 1
+    assert turn.times_shown(note) == 1
     turn.say("Seen")
     assert_wakes_once(machine, session, name)
 
@@ -100,13 +100,13 @@ def test_a_codex_that_was_closed_is_not_woken_and_the_next_gets_its_mail(machine
     session = started(machine, "codex", app)
     session.prompt("/quit")
     wait_for(lambda: not session.child.isalive())
-    task = machine.send(name, "Fix the login")
+    note = machine.notify(name, "Fix the login")
     assert_stays_quiet(session)
 
     session = machine.session("codex", app)
     session.prompt("Hello again")
     turn = session.next_turn()
-    assert turn.times_shown(task) == 1
+    assert turn.times_shown(note) == 1
     turn.say("Seen")
-    machine.wait_for_state(task, "acked")
+    machine.wait_for_state(note, "acked")
     assert_stays_quiet(session)

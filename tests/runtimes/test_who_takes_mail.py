@@ -65,13 +65,13 @@ def test_a_one_shot_with_a_name_of_its_own_takes_its_mail_and_ends(machine, runt
     if runtime == "codex":
         machine.session("codex", app).kill()
     machine.xfer("agents", "add", "worker", cwd=app)
-    task = machine.send("worker", "Fix the login")
+    note = machine.notify("worker", "Fix the login")
     run = machine.one_shot(runtime, app, "See to your mail", XFER_NAME="worker")
     turn = machine.models[runtime].next_turn()
-    assert turn.times_shown(task) == 1
+    assert turn.times_shown(note) == 1
     turn.say("Seen")
     assert run.wait() == 0
-    machine.wait_for_state(task, "acked")
+    machine.wait_for_state(note, "acked")
     wait_until(machine, "worker", "offline")
 
 
@@ -89,18 +89,18 @@ def test_what_a_handlers_agent_sends_passes_its_task_on(machine, runtime):
 
 def test_a_streamed_run_is_a_session_from_its_second_prompt_and_still_ends(machine):
     app, name = set_up(machine)
-    task, model = machine.send(name, "Fix the login"), machine.models["claude"]
+    note, model = machine.notify(name, "Fix the login"), machine.models["claude"]
     formats = ["--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]
     run = machine.spawn("claude", "-p", *formats, cwd=app, **machine._keys["claude"])
     for times, answer in enumerate(["First answer", "Second answer"]):
         stream_prompt(run, "Go on")
         turn = model.next_turn()
-        assert turn.times_shown(task) == times
+        assert turn.times_shown(note) == times
         turn.say(answer)
         run.line_with(f'"result":"{answer}"')
     run.child.stdin.close()
     assert run.wait() == 0
-    machine.wait_for_state(task, "acked")
+    machine.wait_for_state(note, "acked")
 
 
 def start_subagent(runtime, turn):

@@ -11,7 +11,7 @@ use xfer_proto::{
 use super::{Context, recv};
 use crate::{
     hub::Caller,
-    session,
+    ops, session,
     views::{self, output},
 };
 
@@ -55,14 +55,16 @@ pub(super) async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
     let client = context.client()?;
     match args.action {
         None => {
-            let agents = client.agents(None).await?;
             if context.json {
-                return agents.iter().try_for_each(output::json);
+                return client.agents(None).await?.iter().try_for_each(output::json);
             }
-            views::agents(&agents, context.actor().await.ok().map(|me| me.name)).print()?;
-            agents.iter().flat_map(views::pauses).for_each(|line| output::remark(&line));
+            let overview = ops::overview::directory(&client).await?;
+            views::agents(&overview, context.actor().await.ok().map(|me| me.name)).print()?;
+            overview.agents.iter().flat_map(views::pauses).for_each(|line| output::remark(&line));
             if Caller::current().is_person() {
-                views::people::held_for(&agents).iter().for_each(|line| output::remark(line));
+                views::people::held_for(&overview.agents)
+                    .iter()
+                    .for_each(|line| output::remark(line));
             }
             Ok(())
         }

@@ -47,12 +47,12 @@ pub(super) async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
 }
 
 async fn apply(context: &Context, args: Args) -> anyhow::Result<()> {
-    let here = context.workdir()?;
+    let (here, id) = (context.workdir()?, context.optional_id(args.id).await?);
     if args.undo {
-        let undone = changes::undo(&here, args.id).await?;
+        let undone = changes::undo(&here, id).await?;
         return context.report(&here.workspace(), &undone.to_string());
     }
-    let id = args.id.context("give the handoff's id")?;
+    let id = id.context("give the handoff's id")?;
     let on_conflict = if args.conflicts { OnConflict::Mark } else { OnConflict::Refuse };
     if args.here {
         let merged = changes::merge(&context.home, id, &here, on_conflict).await?;

@@ -5,9 +5,14 @@ use std::path::Path;
 use svc_base::Home;
 use xfer_checkout::Workdir;
 use xfer_client::Client;
-use xfer_proto::Name;
+use xfer_proto::{HandoffId, Name};
 
-use crate::{hub, ops::Actor, session, views::output};
+use crate::{
+    hub,
+    ops::{Actor, lookup},
+    session,
+    views::output,
+};
 
 pub(super) struct Context {
     pub(super) home: Home,
@@ -23,6 +28,19 @@ impl Context {
 
     pub(super) fn client(&self) -> anyhow::Result<Client> {
         hub::client(&self.home)
+    }
+
+    /// The id that `given` means, which may be the short form that tables print.
+    pub(super) async fn id(&self, given: HandoffId) -> anyhow::Result<HandoffId> {
+        lookup::whole_id(&self.home, given).await
+    }
+
+    pub(super) async fn optional_id(
+        &self,
+        given: Option<HandoffId>,
+    ) -> anyhow::Result<Option<HandoffId>> {
+        let Some(given) = given else { return Ok(None) };
+        self.id(given).await.map(Some)
     }
 
     /// The current directory.

@@ -1,17 +1,17 @@
-//! `xfer ack`, `cancel` and `show`: the commands about one handoff.
+//! `xfer ack`, `cancel`, `retry` and `show`: the commands about one handoff.
 
 use std::path::PathBuf;
 
 use anyhow::ensure;
 use clap::builder::NonEmptyStringValueParser;
 use xfer_proto::{
-    HandoffId,
-    v1::{AckResponse, State},
+    HandoffId, Name,
+    v1::{AckResponse, State, TransferResponse},
 };
 
 use super::Context;
 use crate::{
-    ops::{self, lookup},
+    ops::{self, lookup, retry::Retry},
     views::{
         self, output,
         table::{Cell, HEADING},
@@ -20,7 +20,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub(super) struct Id {
-    /// The handoff's id
+    /// The handoff's id, or the short form that tables print
     #[arg(value_name = "ID", allow_hyphen_values = true)]
     pub(super) handoff: HandoffId,
 }
@@ -44,6 +44,18 @@ pub(super) struct CancelArgs {
 }
 
 #[derive(clap::Args)]
+pub(super) struct RetryArgs {
+    #[command(flatten)]
+    id: Id,
+    /// Give it to this agent [default: the one that it was sent to]
+    #[arg(long, value_name = "NAME")]
+    to: Option<Name>,
+    /// Also take it from an agent that waits for its user, or that has not stalled
+    #[arg(long)]
+    force: bool,
+}
+
+#[derive(clap::Args)]
 pub(super) struct ShowArgs {
     /// The handoff's id, or a start or end of it that fits only one
     #[arg(value_name = "ID", allow_hyphen_values = true)]
@@ -60,7 +72,7 @@ pub(super) struct ShowArgs {
 }
 
 pub(super) async fn ack(context: &Context, args: AckArgs) -> anyhow::Result<()> {
-    let id = args.id.handoff;
+    let id = context.id(args.id.handoff).await?;
     let wanted = if args.reject.is_some() { State::Rejected } else { State::Acked };
     let state = ops::finish::ack(&context.actor().await?, id, args.reject.as_deref()).await?;
     if state == wanted || context.json {
@@ -74,9 +86,18 @@ pub(super) async fn ack(context: &Context, args: AckArgs) -> anyhow::Result<()> 
 }
 
 pub(super) async fn cancel(context: &Context, args: CancelArgs) -> anyhow::Result<()> {
-    let (client, id) = (context.client()?, args.id.handoff);
+    let (client, id) = (context.client()?, context.id(args.id.handoff).await?);
     let response = ops::finish::cancel(&client, id, args.working, "--working").await?;
     context.report(&response, &views::cancelled(&id, response))
+}
+
+pub(super) async fn retry(context: &Context, args: RetryArgs) -> anyhow::Result<()> {
+    let id = context.id(args.id.handoff).await?;
+    let retry = Retry { id, to: args.to, force: args.force, option: "--force" };
+    let sent = ops::retry::retry(&context.actor().await?, retry).await?;
+    let headline = views::sent(&sent.id, &sent.handoff.recipient, sent.receipt);
+    let words = format!("{headline}\n{}", views::retried(&sent.handoff));
+    context.report(&TransferResponse::accepted(sent.id.to_string(), sent.receipt), &words)
 }
 
 pub(super) async fn show(context: &Context, args: ShowArgs) -> anyhow::Result<()> {

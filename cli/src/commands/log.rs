@@ -5,7 +5,6 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use xfer_client::Client;
 use xfer_proto::{
     HandoffId, Name,
@@ -18,6 +17,22 @@ use crate::{
     views::{self, output, table::Table},
 };
 
+/// Those of a delivery, and then those of a task.
+const STATES: [&str; 13] = [
+    "queued",
+    "delivered",
+    "acked",
+    "rejected",
+    "expired",
+    "cancelled",
+    "held",
+    "waiting",
+    "running",
+    "working",
+    "stalled",
+    "done",
+    "failed",
+];
 const DEFAULT_COUNT: usize = 20;
 const FOLLOW_INTERVAL: Duration = Duration::from_secs(1);
 /// How many of the newest handoffs `--follow` watches for changes.
@@ -44,9 +59,9 @@ pub(super) struct Args {
     /// Only the replies to ID
     #[arg(long, value_name = "ID")]
     reply_to: Option<HandoffId>,
-    /// Only those in this state
-    #[arg(long, value_parser = state_parser())]
-    state: Option<State>,
+    /// Only the tasks in this state, or all whose delivery is in it
+    #[arg(long, value_parser = STATES)]
+    state: Option<String>,
     /// Only those sent since then: an age such as 2h, or a UTC date or time such as 2027-01-31T09:00:00
     #[arg(long, value_name = "WHEN", value_parser = parse_since)]
     since: Option<SystemTime>,
@@ -56,13 +71,6 @@ pub(super) struct Args {
     /// List oldest first, and go on with each new handoff and each change
     #[arg(short, long)]
     follow: bool,
-}
-
-fn state_parser() -> impl TypedValueParser<Value = State> {
-    PossibleValuesParser::new(["queued", "delivered", "acked", "rejected", "expired", "cancelled"])
-        .map(|word| {
-            State::from_str_name(&format!("STATE_{}", word.to_uppercase())).unwrap_or_default()
-        })
 }
 
 fn parse_since(text: &str) -> Result<SystemTime, &'static str> {
@@ -89,7 +97,8 @@ pub(super) async fn tasks(context: &Context, args: TasksArgs) -> anyhow::Result<
     }
 }
 
-pub(super) async fn log(context: &Context, args: Args) -> anyhow::Result<()> {
+pub(super) async fn log(context: &Context, mut args: Args) -> anyhow::Result<()> {
+    args.reply_to = context.optional_id(args.reply_to).await?;
     let client = context.client()?;
     let mut seen = Seen::new();
     if args.follow {
@@ -97,7 +106,7 @@ pub(super) async fn log(context: &Context, args: Args) -> anyhow::Result<()> {
         seen = snapshot(&args.watched(&client, None).await?);
     }
     let limit = args.limit.unwrap_or(if args.since.is_some() { usize::MAX } else { DEFAULT_COUNT });
-    let mut statuses = args.list(&client, args.state, |count, _| count < limit).await?;
+    let mut statuses = args.list(&client, args.state.as_deref(), |count, _| count < limit).await?;
     if !args.follow {
         return print(context, &statuses, views::history(&statuses));
     }
@@ -115,18 +124,22 @@ pub(super) async fn log(context: &Context, args: Args) -> anyhow::Result<()> {
         let before = std::mem::replace(&mut seen, snapshot(&changed));
         changed.retain(|status| {
             let id = &status.handoff().id;
-            before.get(id) != seen.get(id) && args.state.is_none_or(|state| state == status.state())
+            before.get(id) != seen.get(id) && is_in(args.state.as_deref(), status)
         });
         changed.reverse();
         print(context, &changed, views::more_history(Table::default(), &changed))?;
     }
 }
 
-/// The state and outcome of each handoff, by its id.
-type Seen = HashMap<String, (i32, i32)>;
+fn is_in(state: Option<&str>, status: &HandoffStatus) -> bool {
+    state.is_none_or(|it| status.state().word() == it || views::state::word(status).starts_with(it))
+}
+
+/// The state of each handoff's delivery and the word that is shown for it, by its id.
+type Seen = HashMap<String, (i32, String)>;
 
 fn snapshot(statuses: &[HandoffStatus]) -> Seen {
-    let entry = |s: &HandoffStatus| (s.handoff().id.clone(), (s.state, s.outcome));
+    let entry = |s: &HandoffStatus| (s.handoff().id.clone(), (s.state, views::state::word(s)));
     statuses.iter().map(entry).collect()
 }
 
@@ -153,14 +166,18 @@ impl Args {
     async fn list(
         &self,
         client: &Client,
-        state: Option<State>,
+        state: Option<&str>,
         mut wants: impl FnMut(usize, &HandoffStatus) -> bool,
     ) -> anyhow::Result<Vec<HandoffStatus>> {
+        let delivery =
+            state.and_then(|it| State::from_str_name(&format!("STATE_{}", it.to_uppercase())));
         let mut history = client.list(ListHandoffsRequest {
             sender: self.from.as_deref().unwrap_or_default().to_owned(),
             recipient: self.to.as_deref().unwrap_or_default().to_owned(),
             reply_to: self.reply_to.as_deref().unwrap_or_default().to_owned(),
-            state: state.unwrap_or_default().into(),
+            state: delivery.unwrap_or_default().into(),
+            only_open: matches!(state, Some("waiting" | "running" | "working" | "stalled")),
+            only_held: state == Some("held"),
             page_size: if self.follow { 2 * WATCHED as u32 } else { 0 },
             ..ListHandoffsRequest::default()
         });
@@ -174,7 +191,7 @@ impl Args {
             if sent < self.since || !wants(statuses.len(), &status) {
                 break;
             }
-            statuses.push(status);
+            statuses.extend(is_in(state, &status).then_some(status));
         }
         Ok(statuses)
     }

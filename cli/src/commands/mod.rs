@@ -19,6 +19,7 @@ mod recv;
 mod search;
 mod send;
 mod setup;
+mod status;
 mod token;
 mod up;
 mod wait;
@@ -101,6 +102,12 @@ enum ClientCommand {
     /// Withdraw a handoff that you sent
     #[command(after_help = "Example:\n  xfer cancel ID")]
     Cancel(handoff::CancelArgs),
+    /// Send a failed or stalled task again, and withdraw the old one
+    #[command(after_help = "Example:\n  xfer retry ID\n  xfer retry ID --to fixer")]
+    Retry(handoff::RetryArgs),
+    /// Show your agents and their open tasks, with what needs you first
+    #[command(after_help = "Example:\n  xfer status --watch")]
+    Status(status::Args),
     /// List your open tasks, sent and received
     #[command(after_help = "Example:\n  xfer tasks --all")]
     Tasks(log::TasksArgs),
@@ -198,6 +205,8 @@ impl ClientCommand {
             Self::Ack(args) => handoff::ack(&context, args).await?,
             Self::Accept(args) => accept::run(&context, args).await?,
             Self::Cancel(args) => handoff::cancel(&context, args).await?,
+            Self::Retry(args) => handoff::retry(&context, args).await?,
+            Self::Status(args) => status::run(&context, args).await?,
             Self::Show(args) => handoff::show(&context, args).await?,
             Self::Apply(args) => apply::run(&context, args).await?,
             Self::Prune => apply::prune(&context).await?,

@@ -102,7 +102,7 @@ pub(super) async fn send(context: &Context, args: SendArgs) -> anyhow::Result<()
     );
     let draft = Draft {
         recipient: Some(args.recipient),
-        reply_to: args.reply_to,
+        reply_to: context.optional_id(args.reply_to).await?,
         kind: if args.notify { Kind::Notification } else { Kind::Unspecified },
         edit_target: if args.own_checkout {
             EditTarget::Recipient
@@ -116,7 +116,7 @@ pub(super) async fn send(context: &Context, args: SendArgs) -> anyhow::Result<()
 }
 
 pub(super) async fn reply(context: &Context, args: ReplyArgs) -> anyhow::Result<()> {
-    let task = args.parent.handoff;
+    let task = context.id(args.parent.handoff).await?;
     if let Some(text) = args.progress {
         let text = text.map_or_else(|| args.common.document.read(None), Ok)?;
         ops::send::progress(&context.actor().await?, task, &text).await?;
@@ -145,7 +145,7 @@ async fn submit(context: &Context, mut draft: Draft, args: Common) -> anyhow::Re
     } else if let Some(dir) = args.cwd {
         draft.source = Source::Dir(dir);
     }
-    let (actor, client) = (context.actor().await?, context.client()?);
+    let (mut actor, client) = (context.actor().await?, context.client()?);
     if args.dry_run {
         let words = ops::send::dry_run(&actor, &client, draft).await?;
         // There is no receipt to print as JSON.
@@ -159,6 +159,9 @@ async fn submit(context: &Context, mut draft: Draft, args: Common) -> anyhow::Re
         actor.ensure_takes_mail(true)?;
         // An answer would default to a notification, which tells its reader not to reply.
         draft.kind = Kind::Task;
+        if draft.reply_to.is_none() {
+            actor = actor.beside_session(draft.id.as_deref()).await?;
+        }
     }
 
     let deadline = ops::deadline(args.timeout);

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
+use futures_util::future::try_join_all;
 use svc_base::retry::Backoff;
 use tokio::time::Instant;
 use xfer_client::{Client, Inbox};
@@ -42,11 +43,12 @@ pub(super) enum For {
 pub(super) async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
     let actor = context.actor().await?;
     let (inbox, deadline) = (actor.inbox(None)?, ops::deadline(args.timeout));
-    let (mut wait, mut not_done) =
-        (Wait::new(&actor, inbox.client(), &args.ids, args.any)?, Vec::new());
+    let ids = try_join_all(args.ids.iter().map(|&id| context.id(id))).await?;
+    let (mut wait, mut not_done) = (Wait::new(&actor, inbox.client(), &ids, args.any)?, Vec::new());
     wait.held().await?.iter().for_each(|held| output::remark(held));
     loop {
-        let Progress { ended, hints } = wait.next(deadline).await?;
+        let Progress { ended, hints, stalled } = wait.next(deadline).await?;
+        stalled.iter().for_each(|stall| output::remark(&stall.sentence));
         hints.iter().for_each(|hint| output::remark(hint));
         let mut shown = Vec::new();
         for ending in &ended {
@@ -133,7 +135,8 @@ pub(super) async fn for_reply(
     };
     let mut wait = Wait::new(actor, inbox.client(), &[id], false)?;
     let mail = loop {
-        let Progress { ended, hints } = wait.next(deadline).await?;
+        let Progress { ended, hints, stalled } = wait.next(deadline).await?;
+        stalled.iter().for_each(|stall| output::remark(&stall.sentence));
         if let Some(mail) = receive::receive(actor, inbox, &options, Instant::now()).await? {
             break mail;
         }

@@ -142,6 +142,18 @@ pub(super) struct Cancel {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+pub(super) struct Retry {
+    /// The task's id.
+    pub(super) id: String,
+    /// The agent to give it to. Default: the same one.
+    pub(super) to: Option<String>,
+    /// True also takes it from an agent that is blocked, or has not stalled, and so may still be editing.
+    #[serde(default)]
+    pub(super) force: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub(super) struct Receive {
     /// How long to wait for mail, at most 45. Default: 0.
     pub(super) wait_seconds: Option<u32>,

@@ -27,7 +27,7 @@ pub(super) async fn receive(
     let options = ops::receive::Options {
         consumer: ConsumerOptions { notices: true, ..ConsumerOptions::default() },
         search: server.search.clone(),
-        reply_to: params.reply_to.as_deref().map(str::parse).transpose()?,
+        reply_to: actor.optional_id(params.reply_to.as_deref()).await?,
         ..Default::default()
     };
     let (inbox, until) = (actor.inbox(None)?, deadline(params.wait_seconds, Duration::ZERO));
@@ -43,7 +43,7 @@ pub(super) async fn receive(
 }
 
 pub(super) async fn read(server: &Server, actor: &Actor, params: params::Read) -> Texts {
-    let (id, mut last_read) = (params.id.parse()?, server.last_read.lock().await);
+    let (id, mut last_read) = (actor.id(&params.id).await?, server.last_read.lock().await);
     if let Some(session) = actor.session() {
         session.note_used(id).await;
     }
@@ -73,7 +73,7 @@ pub(super) async fn attachments(actor: &Actor, params: params::Id) -> Texts {
 pub(super) async fn apply(server: &Server, actor: &Actor, params: params::Apply) -> Texts {
     let cwd = params::absolute(params.cwd)?;
     let workdir = actor.workdir_or(cwd.as_deref())?.context(UNKNOWN_WORKDIR)?;
-    let id = params.id.as_deref().map(str::parse).transpose()?;
+    let id = actor.optional_id(params.id.as_deref()).await?;
     if params.undo {
         return Ok(vec![changes::undo(&workdir, id).await?.to_string()]);
     }

@@ -10,6 +10,7 @@ use super::{pages::Texts, params};
 use crate::{
     ops::{
         self, Actor,
+        retry::Retry,
         send::{Draft, Source},
     },
     views,
@@ -18,7 +19,7 @@ use crate::{
 pub(super) async fn send(actor: &Actor, params: params::Send) -> Texts {
     let draft = Draft {
         recipient: Some(params.recipient),
-        reply_to: params.reply_to.as_deref().map(str::parse).transpose()?,
+        reply_to: actor.optional_id(params.reply_to.as_deref()).await?,
         summary: params.summary,
         id: params.id,
         edit_target: edit_target(params.own_checkout),
@@ -33,12 +34,15 @@ pub(super) async fn reply(actor: &Actor, params: params::Reply) -> Texts {
             !params.failed && params.kind.is_none(),
             "`progress` goes with neither `failed` nor `kind`"
         );
-        ops::send::progress(actor, params.id.parse()?, &params.document).await?;
+        ops::send::progress(actor, actor.id(&params.id).await?, &params.document).await?;
         return Ok(vec![views::progress_set(&params.id)]);
     }
     let draft = draft(params.document, params.cwd, params.kind)?;
-    submit(actor, Draft { reply_to: Some(params.id.parse()?), failed: params.failed, ..draft })
-        .await
+    submit(
+        actor,
+        Draft { reply_to: Some(actor.id(&params.id).await?), failed: params.failed, ..draft },
+    )
+    .await
 }
 
 pub(super) async fn send_files(actor: &Actor, params: params::SendFiles) -> Texts {
@@ -46,7 +50,7 @@ pub(super) async fn send_files(actor: &Actor, params: params::SendFiles) -> Text
     ensure!(attach.iter().all(|path| path.is_absolute()), "each path in `attach` must be absolute");
     let draft = Draft {
         recipient: params.recipient,
-        reply_to: params.reply_to.as_deref().map(str::parse).transpose()?,
+        reply_to: actor.optional_id(params.reply_to.as_deref()).await?,
         summary: params.summary,
         id: params.id,
         edit_target: edit_target(params.own_checkout),
@@ -62,9 +66,19 @@ pub(super) async fn send_files(actor: &Actor, params: params::SendFiles) -> Text
 }
 
 pub(super) async fn cancel(actor: &Actor, params: params::Cancel) -> Texts {
-    let (client, id) = (actor.client()?, params.id.parse()?);
+    let (client, id) = (actor.client()?, actor.id(&params.id).await?);
     let cancelled = ops::finish::cancel(&client, id, params.working, "`working`").await?;
     Ok(vec![views::cancelled(&id, cancelled)])
+}
+
+pub(super) async fn retry(actor: &Actor, params: params::Retry) -> Texts {
+    let (id, to) = (actor.id(&params.id).await?, params.to.as_deref().map(str::parse).transpose()?);
+    let sent =
+        ops::retry::retry(actor, Retry { id, to, force: params.force, option: "`force`" }).await?;
+    Ok(vec![
+        views::sent(&sent.id, &sent.handoff.recipient, sent.receipt),
+        views::retried(&sent.handoff),
+    ])
 }
 
 fn draft(

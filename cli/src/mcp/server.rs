@@ -1,6 +1,6 @@
 //! What all the tools share.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{collections::HashSet, path::PathBuf, sync::Arc, time::Duration};
 
 use rmcp::model::RequestId;
 use svc_base::Home;
@@ -25,13 +25,15 @@ pub(super) struct Server {
     pub(super) acks: Arc<Acks>,
     /// Kept, so that reading a document in pages fetches it once.
     pub(super) last_read: Mutex<Option<Handoff>>,
+    /// The notices of the stalls that `wait` has returned for.
+    pub(super) told_stalls: Mutex<HashSet<HandoffId>>,
     registered: OnceCell<()>,
 }
 
 impl Server {
     pub(super) fn new(home: Home, client: ClientInfo, search: Search) -> Self {
-        let (acks, last_read, registered) = Default::default();
-        Self { home, search, client, acks, last_read, registered }
+        let (acks, last_read, told_stalls, registered) = Default::default();
+        Self { home, search, client, acks, last_read, told_stalls, registered }
     }
 
     /// Gives a client without hooks its mailbox. If that fails, `receive` makes it.

@@ -120,7 +120,7 @@ impl Tools {
         result(following::tasks(&by.0, params).await)
     }
 
-    /// Wait for tasks that you sent to end, and take their answers.
+    /// Wait for tasks that you sent to end or stall, and take their answers.
     #[tool(annotations(destructive_hint = false, open_world_hint = false))]
     async fn wait(
         &self,
@@ -142,7 +142,13 @@ impl Tools {
         result(sending::cancel(&by.0, params).await)
     }
 
-    /// List the agents that you can send to, and your own name.
+    /// Send a failed or stalled task of yours again, with its files, and withdraw the old one.
+    #[tool(annotations(destructive_hint = true, open_world_hint = false))]
+    async fn retry(&self, by: By, Parameters(params): Parameters<params::Retry>) -> CallToolResult {
+        result(sending::retry(&by.0, params).await)
+    }
+
+    /// List the agents that you can send to, with each one's runtime and work, and your own name.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn agents(&self, by: By) -> CallToolResult {
         result(following::agents(&by.0).await)

@@ -11,10 +11,11 @@ use svc_base::Home;
 use xfer_checkout::{Search, Workdir};
 use xfer_client::{Client, Inbox};
 use xfer_proto::{
-    Name,
+    HandoffId, Name,
     v1::{Agent, Handoff},
 };
 
+use super::lookup;
 use crate::{
     hub::{self, Log},
     runtimes::{self, NOT_FOR_SUBAGENTS, SessionKey},
@@ -134,6 +135,44 @@ impl Actor {
         hub::client(&self.home)
     }
 
+    /// The id that it means by `text`, which may be the short form that tables print.
+    pub(crate) async fn id(&self, text: &str) -> anyhow::Result<HandoffId> {
+        lookup::whole_id(&self.home, text.parse()?).await
+    }
+
+    pub(crate) async fn optional_id(
+        &self,
+        text: Option<&str>,
+    ) -> anyhow::Result<Option<HandoffId>> {
+        let Some(text) = text else { return Ok(None) };
+        self.id(text).await.map(Some)
+    }
+
+    /// Who it sends as, when it will itself wait for the answer. If a live session has its name,
+    /// the answer would wake that session too, so it is then `NAME-user`. A repeat of the handoff
+    /// `id` keeps its first sender.
+    pub(crate) async fn beside_session(self, id: Option<&str>) -> anyhow::Result<Self> {
+        let is_no_session = matches!(self.role, Role::Named | Role::Unnamed);
+        let other = format!("{}-user", self.name).parse().ok().filter(|_| is_no_session);
+        let Some(other) = other.filter(|&name| names::is_covered(&self.home, name)) else {
+            return Ok(self);
+        };
+        let client = self.client()?;
+        let first = match id.and_then(|id| id.parse().ok()) {
+            Some(id) => client.status(id).await.ok(),
+            None => None,
+        };
+        let is_apart = match first {
+            Some(first) => first.handoff().sender == *other,
+            None => client
+                .agents(Some(self.name))
+                .await?
+                .iter()
+                .any(|it| it.online && it.session.is_some()),
+        };
+        Ok(if is_apart { Self { name: other, ..self } } else { self })
+    }
+
     /// A consumer of its mail, which saves documents in `doc_dir` or the usual folder.
     pub(crate) fn inbox(&self, doc_dir: Option<&Path>) -> anyhow::Result<Inbox> {
         let inbox =
@@ -166,6 +205,17 @@ impl Actor {
              `xfer wait ID` or the `wait` tool"
         );
         ensure!(only_answers || profile.is_none_or(|it| it.takes_mail), NOT_FOR_ONE_SHOTS);
+        Ok(())
+    }
+
+    /// As [`Self::ensure_recipient_of`], for what only its sender may do.
+    pub(super) fn ensure_sender_of(&self, handoff: &Handoff) -> anyhow::Result<()> {
+        let Handoff { id, sender, .. } = handoff;
+        ensure!(
+            matches!(self.role, Role::Unnamed) || *sender == *self.name,
+            "{id} was sent by {sender}, not by you ({})",
+            self.name
+        );
         Ok(())
     }
 

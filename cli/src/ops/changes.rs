@@ -9,14 +9,14 @@ use xfer_changes::{
     Error, Incoming, Merged, OnConflict, Packed, Thread, Undone, Worktree, Worktrees,
 };
 use xfer_checkout::{Search, Workdir};
-use xfer_client::{Client, Code, Upload};
+use xfer_client::{Client, Upload};
 use xfer_proto::{
     HandoffId, Kinship,
     text::counted,
     v1::{Agent, Changes, Handoff, HandoffStatus, Outcome, State, Workspace, handoff::Origin},
 };
 
-use super::Actor;
+use super::{Actor, lookup};
 use crate::hub::{self, Caller};
 
 /// Packs the checkout that is `handoff`'s origin, and describes the pack in `handoff`, which gets
@@ -36,7 +36,9 @@ pub(super) async fn pack(
     if let Some(parent) = &parent {
         thread = thread_of(client, parent, &origin).await?;
         for sent in thread.sent_from(&root)? {
-            if visible(client, &sent).await?.is_some_and(|status| is_withdrawn(&status)) {
+            // The changes of a task that was sent again went along with it.
+            let status = visible(client, &sent).await?.filter(|it| it.retried_as.is_empty());
+            if status.is_some_and(|status| is_withdrawn(&status)) {
                 thread.withdrawn.push(sent);
             }
         }
@@ -226,9 +228,7 @@ async fn thread_of(
 async fn visible(client: &Client, id: &str) -> anyhow::Result<Option<HandoffStatus>> {
     let Some(id) = HandoffId::parse_optional("reply_to", id)? else { return Ok(None) };
     match client.status(id).await {
-        Err(error) if matches!(error.code(), Some(Code::NotFound | Code::PermissionDenied)) => {
-            Ok(None)
-        }
+        Err(error) if lookup::is_hidden(&error) => Ok(None),
         status => Ok(Some(status?)),
     }
 }

@@ -1,6 +1,7 @@
 //! Finds a handoff, the others that it is linked to, and an agent's tasks.
 
 use anyhow::bail;
+use svc_base::Home;
 use xfer_client::{Client, Code};
 use xfer_proto::{
     HandoffId,
@@ -8,6 +9,7 @@ use xfer_proto::{
 };
 
 use super::Actor;
+use crate::hub;
 
 /// How many ids an ambiguous part is answered with.
 const CANDIDATES: u32 = 5;
@@ -20,13 +22,38 @@ pub(crate) async fn find(client: &Client, part: HandoffId) -> anyhow::Result<Han
         Err(error) if error.code() == Some(Code::NotFound) => error,
         status => return Ok(status?),
     };
+    Ok(only_match(client, part, |_| true).await?.ok_or(not_found)?)
+}
+
+/// The whole id for the short form that tables print. Any other id stays as it is, so that a slip
+/// of the finger cannot cancel or answer some other handoff.
+pub(crate) async fn whole_id(home: &Home, given: HandoffId) -> anyhow::Result<HandoffId> {
+    if !given.may_be_short() {
+        return Ok(given);
+    }
+    let client = &hub::client(home)?;
+    match client.status(given).await {
+        Err(error) if error.code() == Some(Code::NotFound) => {}
+        status => return Ok(status.map(|_| given)?),
+    }
+    let found = only_match(client, given, |id| HandoffId::short(id) == &*given).await?;
+    Ok(found.map_or(Ok(given), |status| status.handoff().id.parse())?)
+}
+
+/// The one handoff whose id starts or ends with `part`, and passes `fits`.
+async fn only_match(
+    client: &Client,
+    part: HandoffId,
+    fits: impl Fn(&str) -> bool,
+) -> anyhow::Result<Option<HandoffStatus>> {
     let filter = ListHandoffsRequest { id_part: part.to_string(), ..Default::default() };
     let mut found = client.history(filter, CANDIDATES).await?;
+    found.retain(|status| fits(&status.handoff().id));
     if found.len() > 1 {
         let ids: Vec<_> = found.iter().map(|status| &*status.handoff().id).collect();
         bail!("{part} fits several handoffs, such as {}; give more of the id", ids.join(", "));
     }
-    Ok(found.pop().ok_or(not_found)?)
+    Ok(found.pop())
 }
 
 /// The newest `limit` tasks that `actor` sent or received, and whether there are more. Those that
@@ -45,7 +72,7 @@ pub(crate) async fn tasks(
     Ok((found, has_more))
 }
 
-/// Every handoff that `reply_to` links to `status` and that the caller may see, oldest first.
+/// All that `reply_to` or a retry links to `status` and that the caller may see, oldest first.
 pub(crate) async fn conversation(
     client: &Client,
     status: &HandoffStatus,
@@ -72,19 +99,25 @@ async fn linked(
 ) -> anyhow::Result<Vec<HandoffStatus>> {
     let mut found = vec![status.clone()];
     while found.len() < CONVERSATION_HANDOFFS
-        && let Ok(parent) = found[0].handoff().reply_to.parse()
+        && let Handoff { retry_of, reply_to, .. } = found[0].handoff()
+        && let Ok(parent) = retry_of.parse().or_else(|_| reply_to.parse())
     {
         match client.status(parent).await {
-            Err(error) if matches!(error.code(), Some(Code::NotFound | Code::PermissionDenied)) => {
-                break;
-            }
             Ok(parent) if !follows(parent.handoff()) => break,
+            Err(error) if is_hidden(&error) => break,
             parent => found.insert(0, parent?),
         }
     }
     let mut followed = 0;
     while followed < found.len() && found.len() < CONVERSATION_HANDOFFS {
-        let replies = client.replies(found[followed].handoff().id.parse()?).await?;
+        let mut replies = client.replies(found[followed].handoff().id.parse()?).await?;
+        if let Ok(retry) = found[followed].retried_as.parse() {
+            // Its former recipient may not see where it went.
+            match client.status(retry).await {
+                Err(error) if is_hidden(&error) => {}
+                retry => replies.push(retry?),
+            }
+        }
         for reply in replies.into_iter().rev().filter(|reply| follows(reply.handoff())) {
             if found.iter().all(|known| known.handoff().id != reply.handoff().id) {
                 found.push(reply);
@@ -94,4 +127,9 @@ async fn linked(
     }
     found.sort_by_key(|status| status.accepted_at.map(|at| (at.seconds, at.nanos)));
     Ok(found)
+}
+
+/// Whether the hub has no such handoff, or does not show it to this caller.
+pub(super) fn is_hidden(error: &xfer_client::Error) -> bool {
+    matches!(error.code(), Some(Code::NotFound | Code::PermissionDenied))
 }

@@ -12,7 +12,7 @@ use xfer_proto::{
 };
 
 use super::Actor;
-use crate::views::people::IS_HELD;
+use crate::views::{self, people::IS_HELD};
 
 /// Hides the round trips to a distant hub, and stays well within its memory for responses.
 const FETCHES_AT_ONCE: usize = 16;
@@ -26,7 +26,7 @@ pub(crate) struct Wait {
     /// The last word on each of `open`.
     statuses: Vec<HandoffStatus>,
     arrivals: u64,
-    /// The tasks for the sender that it has been told of.
+    /// The tasks for the sender, and the notices of stalls, that it has been told of.
     mentioned: HashSet<String>,
 }
 
@@ -35,6 +35,15 @@ pub(crate) struct Progress {
     pub(crate) ended: Vec<Ending>,
     /// A sentence for each new task that waits for the waiter, whose sender may be waiting too.
     pub(crate) hints: Vec<String>,
+    pub(crate) stalled: Vec<Stalled>,
+}
+
+/// A stall that has lasted long enough for its notice.
+pub(crate) struct Stalled {
+    pub(crate) sentence: String,
+    pub(crate) notice: HandoffId,
+    /// That notice is the waiter's own mail.
+    pub(crate) is_own: bool,
 }
 
 pub(crate) struct Ending {
@@ -85,13 +94,21 @@ impl Wait {
             found.statuses.into_iter().partition(|status| status.outcome().is_open());
         let endings = stream::iter(ended).map(|task| ending(&self.client, self.waiter, task));
         let ended = endings.buffered(FETCHES_AT_ONCE).try_collect().await?;
-        let mut progress = Progress { ended, hints: Vec::new() };
+        let stalled = open.iter().filter_map(|task| self.new_stall(task)).collect();
+        let mut progress = Progress { ended, hints: Vec::new(), stalled };
         self.open.retain(|id| open.iter().any(|status| status.handoff().id == **id));
         self.statuses = open;
         if found.arrivals != std::mem::replace(&mut self.arrivals, found.arrivals) {
             progress.hints = self.hints().await?;
         }
         Ok(progress)
+    }
+
+    fn new_stall(&mut self, task: &HandoffStatus) -> Option<Stalled> {
+        let notice: HandoffId = task.stall.as_ref()?.notice.parse().ok()?;
+        let is_own = task.handoff().sender == *self.waiter;
+        let is_new = self.mentioned.insert(notice.to_string());
+        is_new.then(|| Stalled { sentence: standing(task), notice, is_own })
     }
 
     async fn hints(&mut self) -> anyhow::Result<Vec<String>> {
@@ -123,7 +140,10 @@ fn standing(task: &HandoffStatus) -> String {
     if task.held {
         return format!("{id} ({recipient}) is {IS_HELD}");
     }
-    format!("{id} is still {} ({recipient})", task.outcome().word())
+    match views::state::stall(task) {
+        Some(why) => format!("{id} ({recipient}) is {}: {why}", views::state::word(task)),
+        None => format!("{id} is still {} ({recipient})", views::state::word(task)),
+    }
 }
 
 /// Fetches the first answer that was not cancelled.
@@ -152,7 +172,9 @@ impl Ending {
     pub(crate) fn headline(&self) -> String {
         let (Handoff { id, recipient, .. }, reason) =
             (self.task.handoff(), &self.task.reject_reason);
+        let retry = &self.task.retried_as;
         let how = match (self.task.outcome(), self.task.state()) {
+            (Outcome::Cancelled, _) if !retry.is_empty() => format!("was sent again, as {retry}"),
             (Outcome::Done, _) if self.answer.is_none() => "is done, with no answer".to_owned(),
             (Outcome::Done, _) => "is done".to_owned(),
             (Outcome::Cancelled, _) => "was cancelled".to_owned(),

@@ -3,6 +3,7 @@
 use std::{io, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 /// All that a wake-up says. Codex takes it for the user's words, so it must carry no mail.
 pub(crate) const WAKE_UP: &str = "xfer: mail has come for you from another agent.";
@@ -20,6 +21,12 @@ pub(crate) struct Input {
     pub(super) turn_id: Option<String>,
     pub(super) agent_id: Option<String>,
     pub(super) tool_name: Option<String>,
+    // These take any value, so that a change in their shape cannot stop the mail.
+    pub(super) error: Option<Value>,
+    pub(super) notification_type: Option<Value>,
+    pub(super) prompt_response: Option<Value>,
+    pub(super) background_tasks: Option<Value>,
+    pub(super) session_crons: Option<Value>,
 }
 
 impl Input {
@@ -50,6 +57,12 @@ pub(crate) struct Event {
     /// It can come after its turn has ended, and then means nothing.
     #[serde(default)]
     pub(crate) may_be_late: bool,
+    /// The turn ends because its model failed. It holds the runtime's word for how, if any.
+    #[serde(default)]
+    pub(crate) failure: Option<String>,
+    /// At a stop: work goes on in the background, whose end will start a turn.
+    #[serde(default)]
+    pub(crate) has_background_work: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,6 +81,10 @@ pub(crate) enum Kind {
     SubagentStart,
     SubagentEnd,
     ModelAnswered,
+    /// It waits for its user, as at a permission prompt.
+    AsksUser,
+    /// Its user has answered.
+    GoesOn,
     /// The turn ends, unless the hook gives the agent more to do.
     Stop,
     /// The turn was cut short.
@@ -84,6 +101,7 @@ pub(crate) enum Kind {
 
 impl From<Kind> for Event {
     fn from(kind: Kind) -> Self {
-        Self { kind, turn: None, is_proof: false, may_be_late: false }
+        let (turn, is_proof, may_be_late, failure, has_background_work) = Default::default();
+        Self { kind, turn, is_proof, may_be_late, failure, has_background_work }
     }
 }

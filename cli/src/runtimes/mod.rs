@@ -8,11 +8,12 @@ mod pi;
 mod process;
 mod runtime;
 mod settings;
+mod transcript;
 
 pub(crate) use self::{
     event::{Event, Input, Kind, WAKE_UP},
     process::{Process, exit_of},
-    runtime::{NOT_FOR_SUBAGENTS, Runtime, SessionKey, Waking},
+    runtime::{NOT_FOR_SUBAGENTS, Runtime, SessionKey, Turn, Waking},
     settings::{Plan, Request, SetupRecord, text_of, user_home},
 };
 
@@ -20,7 +21,7 @@ pub(crate) const ALL: &[&dyn Runtime] = &[&claude::Claude, &codex::Codex, &gemin
 
 /// The MCP tools that may run without a prompt. They read and write none of the user's files, and
 /// run no program that a repository configures.
-const APPROVED_TOOLS: [&str; 10] = [
+const APPROVED_TOOLS: [&str; 11] = [
     "send",
     "reply",
     "receive",
@@ -30,6 +31,7 @@ const APPROVED_TOOLS: [&str; 10] = [
     "tasks",
     "wait",
     "cancel",
+    "retry",
     "agents",
 ];
 

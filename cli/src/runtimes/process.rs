@@ -36,6 +36,32 @@ impl Process {
         all
     }
 
+    /// Whether an agent's shell runs a command that began in the last `period`. Such a command has
+    /// the variable `mark`, as NAME=VALUE, and is a child of `parent` or of a process without it.
+    /// This reads every process, so it gives an answer only every few seconds of `period`.
+    pub(super) fn runs_command(mark: &str, parent: Option<u32>, period: Duration) -> Option<bool> {
+        const EVERY_SECONDS: u64 = 4;
+        /// No hook lives this long.
+        const LEAST_SECONDS: u64 = 2;
+        let seconds = Some(period.as_secs()).filter(|it| it.is_multiple_of(EVERY_SECONDS))?;
+        let mut system = System::new().ok()?;
+        let facts = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
+        system.refresh_processes_specifics(ProcessesToUpdate::All, false, facts);
+        let is_marked = |it: &sysinfo::Process| it.environ().iter().any(|entry| entry == mark);
+        Some(system.processes().values().any(|process| {
+            let above = process.parent().and_then(|id| system.process(id));
+            let is_command = match parent {
+                Some(parent) => above.is_some_and(|it| it.pid().as_u32() == parent),
+                None => !above.is_some_and(is_marked),
+            };
+            let is_new = (LEAST_SECONDS..=seconds + 1).contains(&process.run_time());
+            is_command
+                && is_new
+                && is_marked(process)
+                && process.pid().as_u32() != std::process::id()
+        }))
+    }
+
     fn list(which: ProcessesToUpdate<'_>) -> Vec<Self> {
         let Ok(mut system) = System::new() else { return Vec::new() };
         let facts = ProcessRefreshKind::nothing().without_tasks();

@@ -2,7 +2,7 @@
 
 use std::{
     path::{Path, PathBuf},
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use serde_json::{Map, Value, json};
@@ -41,6 +41,16 @@ pub(crate) enum Waking {
     /// A command puts a prompt in the session's queue.
     Queue(fn(&str) -> std::process::Command),
     Never,
+}
+
+/// A turn that has had no event for a while.
+pub(crate) struct Turn<'a> {
+    pub(crate) process: u32,
+    pub(crate) session_id: Option<&'a str>,
+    pub(crate) transcript: Option<&'a Path>,
+    pub(crate) quiet: Duration,
+    /// Set while it is known to wait for its user.
+    pub(crate) blocked_for: Option<Duration>,
 }
 
 pub(crate) trait Runtime: Sync {
@@ -87,9 +97,14 @@ pub(crate) trait Runtime: Sync {
         None
     }
 
-    /// Whether a turn that has been `quiet` for so long has ended without an event.
-    fn has_gone_idle(&self, _process: u32, _transcript: Option<&Path>, _quiet: Duration) -> bool {
-        false
+    /// What has happened to `turn` that no hook tells of. It is asked every second.
+    fn unreported(&self, _turn: &Turn<'_>) -> Option<Event> {
+        None
+    }
+
+    /// When the usage limit ends that has just failed a turn, if its transcript says.
+    fn end_of_limit(&self, _transcript: &Path) -> Option<SystemTime> {
+        None
     }
 
     /// Those of the handoffs in `shown` that its transcript says never reached the model.

@@ -1,21 +1,26 @@
 //! The contract's messages in words, for people and for models.
 
 pub(crate) mod output;
+pub(crate) mod overview;
 pub(crate) mod people;
+pub(crate) mod state;
 pub(crate) mod table;
 
 use std::time::SystemTime;
 
 use prost_types::Timestamp;
 use xfer_proto::{
-    Name, text,
+    HandoffId, Name, text,
     v1::{
         Activity, AgentStatus, CancelHandoffResponse, Handoff, HandoffStatus, Kind, Outcome,
-        Receipt, ReplyEffect, handoff::Origin,
+        Receipt, ReplyEffect, StallCause, State, handoff::Origin,
     },
 };
 
-use crate::views::table::{Cell, GOOD, HEADING, PENDING, Table};
+use crate::views::{
+    overview::Overview,
+    table::{Cell, HEADING, Table},
+};
 
 const SUMMARY_CHARS: usize = 60;
 
@@ -28,6 +33,12 @@ pub(crate) fn sent(id: &str, recipient: &str, receipt: Receipt) -> String {
     }
     let prospect = match receipt.recipient_activity() {
         _ if !receipt.recipient_online => "; it waits in their mailbox",
+        _ if receipt.recipient_stall() == StallCause::Blocked => {
+            ", who waits for their user at a prompt, and will see it once that is answered"
+        }
+        Activity::Idle if receipt.recipient_stall() == StallCause::Error => {
+            ", whose model has just failed or hit a limit; it will wake them when that may be over"
+        }
         Activity::Unspecified => ", who is listening",
         Activity::Busy => ", who is busy, and will see it during this turn or at its end",
         Activity::Idle => ", who is idle; it will wake them",
@@ -53,6 +64,12 @@ pub(crate) fn reply_effect(reply: &Handoff, receipt: Receipt, as_task: &str) -> 
     })
 }
 
+/// What a retry did, after [`sent`] has said where it went.
+pub(crate) fn retried(new: &Handoff) -> String {
+    let files = if new.attachments.is_empty() { "" } else { " and its files" };
+    format!("It replaces {}, with the same text{files}, in the same thread.", new.retry_of)
+}
+
 pub(crate) fn progress_set(task: &str) -> String {
     format!("Noted as the progress of {task}, which stays open. Nobody was woken.")
 }
@@ -63,8 +80,10 @@ pub(crate) fn cancelled(id: &str, response: CancelHandoffResponse) -> String {
 }
 
 /// `me` is marked in the list.
-pub(crate) fn agents(agents: &[AgentStatus], me: Option<Name>) -> Table {
-    let mut table = Table::headed(["NAME", "SEEN", "WAITING", "WHERE", "DESCRIPTION"]);
+pub(crate) fn agents(overview: &Overview, me: Option<Name>) -> Table {
+    let (agents, tasks) = (&overview.agents, overview.tasks_by_name());
+    let mut table =
+        Table::headed(["NAME", "RUNTIME", "SEEN", "WAITING", "WHERE", "ON", "DESCRIPTION"]);
     for (status, agent) in agents.iter().filter_map(|status| Some((status, status.agent.as_ref()?)))
     {
         let you = if me.as_deref() == Some(&agent.name) { " (you)" } else { "" };
@@ -74,9 +93,14 @@ pub(crate) fn agents(agents: &[AgentStatus], me: Option<Name>) -> Table {
         });
         table.row([
             format!("{}{you}", agent.name).into(),
-            presence(status),
+            state::runtime(status).into(),
+            state::presence(status).map_or_else(
+                || ago(status.last_seen_at).into(),
+                |(style, word)| Cell::styled(style, &word),
+            ),
             people::waiting(status).into(),
             place.unwrap_or_default().into(),
+            tasks.get(&*agent.name).and_then(|tasks| work(tasks)).unwrap_or_default().into(),
             (&agent.description).into(),
         ]);
     }
@@ -99,20 +123,24 @@ pub(crate) fn pauses(status: &AgentStatus) -> impl Iterator<Item = String> {
     })
 }
 
-fn presence(status: &AgentStatus) -> Cell {
-    let word = match (status.pool_size, status.activity()) {
-        _ if !status.online => return ago(status.last_seen_at).into(),
-        (0, Activity::Unspecified) => "online".to_owned(),
-        (0, Activity::Busy) => "busy".to_owned(),
-        (0, Activity::Idle) => "idle".to_owned(),
-        (0, Activity::IdleUntilPrompted) => "idle until prompted".to_owned(),
-        (members, _) => format!("pool of {members}"),
+/// What an agent is on, given the open tasks to it.
+fn work(tasks: &[&HandoffStatus]) -> Option<String> {
+    const CHARS: usize = 30;
+    let mut taken = tasks.iter().filter(|task| {
+        task.outcome() == Outcome::Working || task.running.is_some() || task.stall.is_some()
+    });
+    let first = taken.next()?;
+    let Handoff { id, summary, .. } = first.handoff();
+    let mark = if first.stall.is_some() { "stalled " } else { "" };
+    let more = match taken.count() {
+        0 => String::new(),
+        more => format!(" (+{more})"),
     };
-    Cell::styled(GOOD, &word)
+    Some(format!("{mark}{}: {}{more}", HandoffId::short(id), text::shorten(summary, CHARS)))
 }
 
 pub(crate) fn history(statuses: &[HandoffStatus]) -> Table {
-    let heading = Table::headed(["ID", "SENT", "FROM", "TO", "STATE", "OUTCOME", "SUMMARY"]);
+    let heading = Table::headed(["ID", "SENT", "FROM", "TO", "STATE", "SUMMARY"]);
     more_history(heading, statuses)
 }
 
@@ -121,20 +149,15 @@ pub(crate) fn more_history(mut table: Table, statuses: &[HandoffStatus]) -> Tabl
     for status in statuses {
         let handoff = status.handoff();
         table.row([
-            (&handoff.id).into(),
+            HandoffId::short(&handoff.id).into(),
             ago(status.accepted_at).into(),
             sender(handoff).into(),
             (&handoff.recipient).into(),
-            or_held(status, Cell::state(status.state())),
-            Cell::outcome(status.outcome()),
+            state::cell(status),
             summary(handoff),
         ]);
     }
     table
-}
-
-fn or_held(status: &HandoffStatus, usual: Cell) -> Cell {
-    if status.held { Cell::styled(PENDING, "held") } else { usual }
 }
 
 pub(crate) fn no_tasks(me: Name, all: bool) -> String {
@@ -143,7 +166,7 @@ pub(crate) fn no_tasks(me: Name, all: bool) -> String {
 
 /// The tasks that `me` sent or received.
 pub(crate) fn tasks(statuses: &[HandoffStatus], me: Name) -> Table {
-    let mut table = Table::headed(["ID", "OUTCOME", "WHO", "SENT", "SUMMARY"]);
+    let mut table = Table::headed(["ID", "STATE", "WHO", "SENT", "SUMMARY"]);
     for status in statuses {
         let task = status.handoff();
         let who = if task.sender == *me {
@@ -152,8 +175,8 @@ pub(crate) fn tasks(statuses: &[HandoffStatus], me: Name) -> Table {
             format!("from {}", task.sender)
         };
         table.row([
-            (&task.id).into(),
-            or_held(status, Cell::outcome(status.outcome())),
+            HandoffId::short(&task.id).into(),
+            state::cell(status),
             who.into(),
             ago(status.accepted_at).into(),
             summary(task),
@@ -164,27 +187,27 @@ pub(crate) fn tasks(statuses: &[HandoffStatus], me: Name) -> Table {
 
 /// The handoffs of one conversation, each with what it is to the one that it replies to.
 pub(crate) fn conversation(statuses: &[HandoffStatus]) -> Table {
-    let mut table = Table::headed(["ID", "SENT", "FROM", "TO", "WHAT", "STATUS", "SUMMARY"]);
+    let mut table = Table::headed(["ID", "SENT", "FROM", "TO", "WHAT", "STATE", "SUMMARY"]);
     for status in statuses {
         let handoff = status.handoff();
         let parent = statuses.iter().map(HandoffStatus::handoff).find(|p| p.id == handoff.reply_to);
         let what = match parent {
+            _ if !handoff.retry_of.is_empty() => {
+                format!("retries {}", HandoffId::short(&handoff.retry_of))
+            }
             Some(parent) if !handoff.is_notice() => match relation(handoff, parent) {
-                "Passed on" => format!("passes on {}", parent.id),
+                "Passed on" => format!("passes on {}", HandoffId::short(&parent.id)),
                 relation => relation.to_lowercase(),
             },
             _ => kind(handoff).to_owned(),
         };
         table.row([
-            (&handoff.id).into(),
+            HandoffId::short(&handoff.id).into(),
             ago(status.accepted_at).into(),
             sender(handoff).into(),
             (&handoff.recipient).into(),
             what.into(),
-            match status.outcome() {
-                Outcome::Unspecified => Cell::state(status.state()),
-                outcome => Cell::outcome(outcome),
-            },
+            state::cell(status),
             summary(handoff),
         ]);
     }
@@ -239,14 +262,15 @@ pub(crate) fn status(status: &HandoffStatus, others: &[HandoffStatus]) -> Table 
         Cell::styled(HEADING, "Handoff"),
         format!("{} ({})", handoff.id, kind(handoff)).into(),
     ]);
-    table.row([Cell::styled(HEADING, "State"), Cell::state(status.state())]);
-    if status.outcome() != Outcome::Unspecified {
-        table.row([Cell::styled(HEADING, "Outcome"), Cell::outcome(status.outcome())]);
-    }
+    table.row([Cell::styled(HEADING, "State"), state::cell(status)]);
+    // An ack ends a delivery, but not the work.
+    let ended = if status.state() == State::Acked { "Acked" } else { "Finished" };
     let facts = [
         ("Held", if status.held { format!("It is {}.", people::IS_HELD) } else { String::new() }),
         ("Reason", status.reject_reason.clone()),
-        ("Progress", progress(status)),
+        ("Stalled", state::stall(status).unwrap_or_default()),
+        ("Running", state::running(status).unwrap_or_default()),
+        ("Progress", state::progress(status).unwrap_or_default()),
         ("From", sender(handoff).to_owned()),
         ("Person", people::person(handoff).unwrap_or_default()),
         ("On behalf of", handoff.on_behalf_of.clone()),
@@ -258,8 +282,10 @@ pub(crate) fn status(status: &HandoffStatus, others: &[HandoffStatus]) -> Table 
             handoff.workspace().map(|workspace| workspace.branch.clone()).unwrap_or_default(),
         ),
         (link, handoff.reply_to.clone()),
+        ("Replaces", handoff.retry_of.clone()),
+        ("Sent again as", status.retried_as.clone()),
         ("Sent", ago(status.accepted_at)),
-        ("Finished", ago(status.finished_at)),
+        (ended, ago(status.finished_at)),
         ("Deliveries", status.attempts.to_string()),
     ];
     let rows = facts.into_iter().chain(files).chain(replies);
@@ -267,13 +293,6 @@ pub(crate) fn status(status: &HandoffStatus, others: &[HandoffStatus]) -> Table 
         table.row([Cell::styled(HEADING, label), value.into()]);
     }
     table
-}
-
-fn progress(status: &HandoffStatus) -> String {
-    match &*status.progress {
-        "" => String::new(),
-        progress => format!("{progress} ({})", ago(status.progress_at)),
-    }
 }
 
 /// Such as `5 minutes ago`.

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use xfer_proto::v1::{AgentStatus, Handoff, HandoffStatus, HeldMail, handoff::Origin};
+use xfer_proto::{
+    HandoffId,
+    v1::{AgentStatus, Handoff, HandoffStatus, HeldMail, handoff::Origin},
+};
 
 use super::table::Table;
 
@@ -45,7 +48,7 @@ pub(crate) fn held_mail(statuses: &[HandoffStatus]) -> Table {
     for status in statuses {
         let handoff = status.handoff();
         table.row([
-            (&handoff.id).into(),
+            HandoffId::short(&handoff.id).into(),
             super::ago(status.accepted_at).into(),
             person(handoff).unwrap_or_default().into(),
             (&handoff.sender).into(),

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
 use tabwriter::TabWriter;
-use xfer_proto::v1::{Outcome, State};
+use unicode_width::UnicodeWidthStr;
 
 use crate::views::output::escape;
 
@@ -29,25 +29,6 @@ impl Cell {
     pub(crate) fn styled(style: Style, text: &str) -> Self {
         Self(format!("{style}{}{style:#}", Self::from(text).0))
     }
-
-    pub(crate) fn state(state: State) -> Self {
-        let style = match state {
-            State::Acked => GOOD,
-            State::Queued | State::Delivered => PENDING,
-            _ => BAD,
-        };
-        Self::styled(style, &state.word())
-    }
-
-    pub(crate) fn outcome(outcome: Outcome) -> Self {
-        let style = match outcome {
-            Outcome::Unspecified => return "-".into(),
-            Outcome::Done => GOOD,
-            Outcome::Waiting | Outcome::Working => PENDING,
-            Outcome::Failed | Outcome::Cancelled => BAD,
-        };
-        Self::styled(style, &outcome.word())
-    }
 }
 
 impl Table {
@@ -62,7 +43,7 @@ impl Table {
         self.0.push('\n');
     }
 
-    fn aligned(&self) -> io::Result<String> {
+    pub(super) fn aligned(&self) -> io::Result<String> {
         let mut aligned = TabWriter::new(Vec::new()).ansi(true);
         aligned.write_all(self.0.as_bytes())?;
         let aligned = aligned.into_inner().map_err(|error| io::Error::other(error.to_string()))?;
@@ -79,4 +60,20 @@ impl Table {
     pub(crate) fn plain(&self) -> io::Result<String> {
         Ok(anstream::adapter::strip_str(&self.aligned()?).to_string())
     }
+}
+
+/// How many columns of a terminal `text` takes in a cell.
+pub(super) fn width(text: &str) -> usize {
+    escape(text, |_| false).width()
+}
+
+/// `text` as a cell shows it, cut to `columns`.
+pub(super) fn fit(text: &str, columns: usize) -> String {
+    let text = escape(text, |_| false);
+    if text.width() <= columns {
+        return text;
+    }
+    let ends = text.char_indices().map(|(at, _)| at);
+    let end = ends.take_while(|&end| text[..end].width() < columns).last().unwrap_or(0);
+    format!("{}…", &text[..end])
 }

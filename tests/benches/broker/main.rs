@@ -10,6 +10,7 @@ mod load;
 mod redis;
 mod report;
 mod sessions;
+mod status;
 mod timing;
 mod xfer;
 
@@ -75,6 +76,7 @@ enum Part {
     Features,
     Sessions,
     Crowding,
+    Status,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -99,6 +101,7 @@ async fn main() {
             Part::Idle => bench.idle().await,
             Part::Sessions => sessions::run(&bench.report).await,
             Part::Crowding => crowding::run(&bench.report).await,
+            Part::Status => status::run(&bench.report).await,
             Part::Features => features::commands(&bench.report).await,
             Part::Commands => calls::commands(&bench.report).await,
         }

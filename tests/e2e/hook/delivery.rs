@@ -23,6 +23,7 @@ async fn mail_comes_at_a_prompt_after_tools_and_at_a_stop_and_the_next_event_ack
         assert_eq!(bob.fire("PostToolBatch"), "");
         until_state(&stack, event, State::Acked).await;
     }
+    assert_has(&bob.fire("Stop"), "have not answered");
     bob.fire("Stop");
     until_activity(&stack, "bob", Activity::IdleUntilPrompted).await;
 }
@@ -41,7 +42,7 @@ async fn it_shows_only_what_fits_whole_and_the_rest_comes_next_time() {
         assert_has(text, &format!("`t{shown}`"));
         shown += text.matches("[Xfer from").count();
     }
-    assert_eq!(bob.fire("Stop"), "");
+    assert_lacks(&bob.fire("Stop"), "[Xfer from");
     until_state(&stack, "t9", State::Acked).await;
 }
 

@@ -5,6 +5,7 @@ mod delivery;
 mod keeper;
 mod names;
 mod people;
+mod stalls;
 mod trouble;
 
 use std::{

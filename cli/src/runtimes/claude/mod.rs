@@ -5,14 +5,14 @@ mod settings;
 use std::{
     env, fs,
     path::{Path, PathBuf},
-    time::Duration,
+    time::SystemTime,
 };
 
 use serde_json::{Value, json};
 
 use super::{
-    Event, Input, Kind, Plan, Process, Request, Runtime, SessionKey, Waking, runtime,
-    settings::folder_in,
+    Event, Input, Kind, Plan, Process, Request, Runtime, SessionKey, Turn, Waking, runtime,
+    settings::folder_in, transcript,
 };
 
 /// A turn that is woken before any prompt has not been told the names of the tools.
@@ -44,6 +44,7 @@ impl Runtime for Claude {
             input.prompt.as_ref().is_some_and(|text| text.starts_with("<task-notification>"));
         let kind = match &*input.hook_event_name {
             "PreToolUse" => Kind::BeforeTool,
+            "PermissionRequest" => Kind::AsksUser,
             _ if input.agent_id.is_some() => return None,
             "SessionStart" => input.start(),
             "UserPromptSubmit" if is_notification => Kind::Woken,
@@ -55,7 +56,15 @@ impl Runtime for Claude {
             _ => return None,
         };
         let is_proof = matches!(kind, Kind::AfterTools | Kind::Stop);
-        Some(Event { turn: input.prompt_id.clone(), is_proof, ..kind.into() })
+        let error = input.error.as_ref().and_then(Value::as_str).unwrap_or_default();
+        let mut background = [&input.background_tasks, &input.session_crons].into_iter().flatten();
+        Some(Event {
+            turn: input.prompt_id.clone(),
+            is_proof,
+            failure: (kind == Kind::Halt).then(|| error.to_owned()),
+            has_background_work: background.any(|list| list.get(0).is_some()),
+            ..kind.into()
+        })
     }
 
     fn is_one_shot(&self, _input: &Input, runtime: &Process) -> bool {
@@ -82,10 +91,21 @@ impl Runtime for Claude {
         Waking::Waiter
     }
 
-    /// Esc, a denied tool and a blocked prompt fire no event, but they do show in a status file.
-    /// That file is not documented. Without it, mail waits for the next prompt.
-    fn has_gone_idle(&self, process: u32, _transcript: Option<&Path>, _quiet: Duration) -> bool {
-        status(process).is_some_and(|status| status != "busy" && status != "waiting")
+    /// Esc, an approval, a denial and a blocked prompt fire no event, but they do show in a status
+    /// file. That file is not documented. Without it, they are known at the next event.
+    fn unreported(&self, turn: &Turn<'_>) -> Option<Event> {
+        let kind = match (&*status(turn.process)?, turn.blocked_for) {
+            ("waiting", None) => Kind::AsksUser,
+            ("busy", Some(_)) => Kind::GoesOn,
+            ("busy" | "waiting", _) => return None,
+            _ => Kind::Halt,
+        };
+        Some(kind.into())
+    }
+
+    fn end_of_limit(&self, transcript: &Path) -> Option<SystemTime> {
+        let last_answer = transcript::last_with(transcript, &[r#""type":"assistant""#])?;
+        transcript::time(&last_answer["quotaLimits"]["resetsAt"])
     }
 
     /// Some editors run Claude Code's hooks too, and wait for each to end. They lack its variables,

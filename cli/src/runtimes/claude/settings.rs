@@ -52,7 +52,8 @@ fn wanted_hooks() -> Vec<Hook> {
     }
     hooks.push(Hook { matcher: Some("mcp__xfer__.*"), ..Hook::on("PreToolUse", &quick) });
     hooks.extend(
-        ["PostToolBatch", "StopFailure", "FileChanged"].map(|event| Hook::on(event, &quick)),
+        ["PermissionRequest", "PostToolBatch", "StopFailure", "FileChanged"]
+            .map(|event| Hook::on(event, &quick)),
     );
     hooks
 }

@@ -9,16 +9,19 @@ use std::{
     env,
     path::{Path, PathBuf},
     process::{Command, Stdio},
-    time::Duration,
+    time::SystemTime,
 };
 
 use serde_json::{Map, Value};
 use xfer_proto::HandoffId;
 
-use super::{Event, Input, Kind, Plan, Process, Request, Runtime, SessionKey, WAKE_UP, Waking};
+use super::{
+    Event, Input, Kind, Plan, Process, Request, Runtime, SessionKey, Turn, WAKE_UP, Waking,
+};
 
 /// The subcommands that run beside Codex's terminal interface.
 const NO_TERMINAL: [&str; 6] = ["app-server", "exec", "e", "queue", "mcp-server", "sandbox"];
+const QUESTION_TOOL: &str = "request_user_input";
 
 pub(super) struct Codex;
 
@@ -37,6 +40,9 @@ impl Runtime for Codex {
 
     fn event(&self, input: &Input) -> Option<Event> {
         let kind = match &*input.hook_event_name {
+            "PermissionRequest" => Kind::AsksUser,
+            "PreToolUse" if input.tool_name.as_deref() == Some(QUESTION_TOOL) => Kind::AsksUser,
+            "PostToolUse" if input.agent_id.is_some() => Kind::GoesOn,
             _ if input.agent_id.is_some() => return None,
             "SessionStart" => input.start(),
             "UserPromptSubmit" if input.is_wake_up() => Kind::Woken,
@@ -50,7 +56,7 @@ impl Runtime for Codex {
         // Tools run side by side, so one's end does not show that the model was called again.
         // One that a script called may also end long after the turn.
         let (is_proof, may_be_late) = (kind == Kind::Stop, kind == Kind::AfterTools);
-        Some(Event { kind, turn: input.turn_id.clone(), is_proof, may_be_late })
+        Some(Event { turn: input.turn_id.clone(), is_proof, may_be_late, ..kind.into() })
     }
 
     fn is_one_shot(&self, input: &Input, runtime: &Process) -> bool {
@@ -82,8 +88,16 @@ impl Runtime for Codex {
     }
 
     /// No hook runs when its model fails, or when it could not read the answer to a stop.
-    fn has_gone_idle(&self, _process: u32, transcript: Option<&Path>, _quiet: Duration) -> bool {
-        transcript.is_some_and(transcript::has_turn_ended)
+    /// Nor does one run when its user approves a command, but that command then starts.
+    fn unreported(&self, turn: &Turn<'_>) -> Option<Event> {
+        turn.transcript.and_then(transcript::end_of_turn).or_else(|| {
+            let mark = format!("CODEX_SESSION_ID={}", turn.session_id?);
+            Process::runs_command(&mark, None, turn.blocked_for?)?.then(|| Kind::GoesOn.into())
+        })
+    }
+
+    fn end_of_limit(&self, transcript: &Path) -> Option<SystemTime> {
+        transcript::end_of_limit(transcript)
     }
 
     /// A script may drop a tool's result, and Codex drops a hook's output that it cannot read.

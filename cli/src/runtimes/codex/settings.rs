@@ -64,8 +64,9 @@ pub(super) fn plan(request: &Request) -> anyhow::Result<Plan> {
 
 fn wanted_hooks() -> Vec<Hook> {
     let (quick, brief) = (json!({ "timeout": 10 }), json!({ "timeout": 3 }));
-    let events = ["SessionStart", "UserPromptSubmit", "PostToolUse", "Stop"];
+    let events = ["SessionStart", "UserPromptSubmit", "PermissionRequest", "PostToolUse", "Stop"];
     let mut hooks = Vec::from(events.map(|event| Hook::on(event, &quick)));
+    hooks.push(Hook { matcher: Some(super::QUESTION_TOOL), ..Hook::on("PreToolUse", &quick) });
     // Codex limits these two hooks to 3 s.
     hooks.extend(["Interrupt", "SessionEnd"].map(|event| Hook::on(event, &brief)));
     hooks

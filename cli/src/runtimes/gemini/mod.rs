@@ -10,9 +10,11 @@ use std::{
 };
 
 use rustix::termios::{LocalModes, tcgetattr};
+use serde_json::Value;
 
 use super::{
-    Event, Input, Kind, Plan, Process, Request, Runtime, SessionKey, Waking, settings::folder_in,
+    Event, Input, Kind, Plan, Process, Request, Runtime, SessionKey, Turn, Waking,
+    settings::folder_in,
 };
 
 /// Esc fires no event, so only time tells that a turn is over.
@@ -35,6 +37,7 @@ impl Runtime for Gemini {
 
     fn event(&self, input: &Input) -> Option<Event> {
         let is_subagent = input.tool_name.as_deref() == Some("invoke_agent");
+        let is = |field: &Option<Value>, text: &str| field.as_ref().is_some_and(|it| it == text);
         let kind = match &*input.hook_event_name {
             "SessionStart" => input.start(),
             "BeforeAgent" if input.is_wake_up() => Kind::Woken,
@@ -44,10 +47,12 @@ impl Runtime for Gemini {
             "AfterTool" => Kind::AfterTools,
             "AfterModel" => Kind::ModelAnswered,
             "AfterAgent" => Kind::Stop,
+            "Notification" if is(&input.notification_type, "ToolPermission") => Kind::AsksUser,
             _ => return None,
         };
         // `AfterAgent` is no proof, because it also follows a call that failed.
-        Some(Event { is_proof: kind == Kind::ModelAnswered, ..kind.into() })
+        let failure = is(&input.prompt_response, "[no response text]").then(String::new);
+        Some(Event { is_proof: kind == Kind::ModelAnswered, failure, ..kind.into() })
     }
 
     fn is_one_shot(&self, _input: &Input, runtime: &Process) -> bool {
@@ -78,7 +83,14 @@ impl Runtime for Gemini {
         Waking::Never
     }
 
-    fn has_gone_idle(&self, _process: u32, _transcript: Option<&Path>, quiet: Duration) -> bool {
-        quiet > LONGEST_QUIET
+    /// An approval fires no event either, but an approved command starts.
+    fn unreported(&self, turn: &Turn<'_>) -> Option<Event> {
+        let runs_command =
+            |period| Process::runs_command("GEMINI_CLI=1", Some(turn.process), period);
+        match turn.blocked_for {
+            Some(period) => runs_command(period)?.then(|| Kind::GoesOn.into()),
+            None => (turn.quiet > LONGEST_QUIET && !runs_command(turn.quiet)?)
+                .then(|| Kind::Halt.into()),
+        }
     }
 }

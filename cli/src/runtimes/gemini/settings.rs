@@ -38,7 +38,8 @@ pub(super) fn plan(request: &Request) -> anyhow::Result<Plan> {
 fn wanted_hooks() -> Vec<Hook> {
     // Without a name, Gemini shows the whole command while it runs.
     let quick = json!({ "name": "xfer", "timeout": 10_000 });
-    let events = ["SessionStart", "BeforeAgent", "AfterTool", "AfterModel", "AfterAgent"];
+    let events =
+        ["SessionStart", "BeforeAgent", "AfterTool", "AfterModel", "AfterAgent", "Notification"];
     let mut hooks = Vec::from(events.map(|event| Hook::on(event, &quick)));
     hooks.push(Hook { matcher: Some("invoke_agent"), ..Hook::on("BeforeTool", &quick) });
     hooks

@@ -39,11 +39,18 @@ impl Runtime for Pi {
             "after_tools" => Kind::AfterTools,
             "stop" => Kind::Stop,
             // After a stop this changes nothing. After Esc or an error it is the only event.
-            "settled" => Kind::Halt,
+            "settled" | "failed" => Kind::Halt,
+            "asks_user" => Kind::AsksUser,
+            "goes_on" => Kind::GoesOn,
             "alert" => Kind::Alert,
             _ => return None,
         };
-        Some(Event { is_proof: matches!(kind, Kind::AfterTools | Kind::Stop), ..kind.into() })
+        let failure = (input.hook_event_name == "failed").then(String::new);
+        Some(Event {
+            is_proof: matches!(kind, Kind::AfterTools | Kind::Stop),
+            failure,
+            ..kind.into()
+        })
     }
 
     fn is_one_shot(&self, input: &Input, _runtime: &Process) -> bool {

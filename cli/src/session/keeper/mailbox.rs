@@ -5,10 +5,29 @@ use std::path::PathBuf;
 use xfer_client::Mail;
 use xfer_proto::{
     HandoffId, Name,
-    v1::{Activity, Heartbeat},
+    v1::{Activity, Heartbeat, StallCause},
 };
 
-use super::naming::NameRequest;
+use super::{naming::NameRequest, stalls::OpenTasks};
+
+/// What the hub is told of the session.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct Doing {
+    pub(super) activity: Activity,
+    pub(super) stall: StallCause,
+    pub(super) detail: String,
+}
+
+impl Default for Doing {
+    /// A new keeper must not clear the stalls of the session before it, until it knows better.
+    fn default() -> Self {
+        Self {
+            activity: Activity::IdleUntilPrompted,
+            stall: StallCause::Gone,
+            detail: String::new(),
+        }
+    }
+}
 
 /// The worker does these in order, and ends each with [`Report::Done`].
 #[derive(Debug)]
@@ -16,7 +35,7 @@ pub(super) enum Job {
     Claim(NameRequest),
     Rename(Name),
     Move(PathBuf),
-    Declare(Activity),
+    Declare(Doing),
     /// Where mail is expected, the checkouts are searched afresh first.
     Fetch {
         is_expected: bool,
@@ -24,7 +43,10 @@ pub(super) enum Job {
     Extend(Vec<HandoffId>),
     Ack(Vec<HandoffId>),
     Release(Vec<HandoffId>),
+    /// Tells the model of its open tasks.
     Remind,
+    /// Lists the open tasks, for the check of this number.
+    Check(u64),
     /// Gives up the name, and every lease.
     Leave,
 }
@@ -45,6 +67,7 @@ pub(super) enum Report {
     Acked(Vec<HandoffId>),
     LeaseLost(HandoffId),
     Reminder(String),
+    Checked(u64, OpenTasks),
     Trouble(String),
     Done,
 }
@@ -64,7 +87,7 @@ pub(super) struct Mailbox {
     pub(super) ready: Vec<Mail>,
     pub(super) owed_acks: Vec<HandoffId>,
     is_fetching: bool,
-    declared: Activity,
+    declared: Doing,
 }
 
 impl Mailbox {
@@ -90,9 +113,10 @@ impl Mailbox {
         self.set_name(None);
     }
 
-    pub(super) fn declare(&mut self, activity: Activity) {
-        if std::mem::replace(&mut self.declared, activity) != activity {
-            self.order(Job::Declare(activity));
+    pub(super) fn declare(&mut self, doing: Doing) {
+        if self.declared != doing {
+            self.declared = doing.clone();
+            self.order(Job::Declare(doing));
         }
     }
 

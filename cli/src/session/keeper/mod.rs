@@ -4,7 +4,8 @@
 //! and it ends with the runtime. If it is killed, the next hook starts another, and the mail that
 //! it had not acked comes again.
 //!
-//! [`state`] makes every decision, with [`rules`] and [`mailbox`], and does no input or output.
+//! [`state`] makes every decision, with [`rules`], [`stalls`] and [`mailbox`], and does no input
+//! or output.
 //! [`server`] feeds it the socket's requests and the time, and [`worker`] makes its calls to the hub.
 
 mod mailbox;
@@ -14,6 +15,7 @@ mod naming;
 mod place;
 mod rules;
 mod server;
+mod stalls;
 mod state;
 mod words;
 mod worker;

@@ -6,9 +6,10 @@ use svc_base::Home;
 use xfer_client::{Client, Code, Event, Inbox, Subscription};
 use xfer_proto::{
     Name,
-    v1::{Activity, Agent, ConsumerOptions, Handoff, Outcome, SubscribeRequest},
+    v1::{Activity, Agent, ConsumerOptions, Handoff, SessionStatus, SubscribeRequest},
 };
 
+use super::stalls::OpenTasks;
 use crate::session::files::{self, Siblings};
 
 const LAST_SUFFIX: u32 = 99;
@@ -45,6 +46,7 @@ pub(super) struct Claim<'a> {
     pub(super) instance_id: &'a str,
     pub(super) agent: &'a Agent,
     pub(super) activity: Activity,
+    pub(super) session: SessionStatus,
 }
 
 impl Claim<'_> {
@@ -108,8 +110,15 @@ impl Claim<'_> {
     async fn subscribe(&self, inbox: &Inbox) -> xfer_client::Result<Subscription> {
         let options = Some(ConsumerOptions { notices: true, ..ConsumerOptions::default() });
         let (agent, activity) = (Some(self.agent.clone()), self.activity.into());
-        let request =
-            SubscribeRequest { watch_only: true, options, agent, activity, ..Default::default() };
+        let session = Some(self.session.clone());
+        let request = SubscribeRequest {
+            watch_only: true,
+            options,
+            agent,
+            activity,
+            session,
+            ..Default::default()
+        };
         let mut subscription = inbox.subscribe(request);
         match subscription.next().await? {
             Event::Disconnected(error) => Err(error),
@@ -131,7 +140,7 @@ impl Claim<'_> {
                 continue;
             }
             let is_new = |task: &Handoff| !reminded.contains(&task.id);
-            if agent.waiting > 0 || working_tasks(&self.client, name).await?.iter().any(is_new) {
+            if agent.waiting > 0 || open_tasks(&self.client, name).await?.owed.iter().any(is_new) {
                 return Ok(Some(name));
             }
         }
@@ -139,11 +148,8 @@ impl Claim<'_> {
     }
 }
 
-/// The tasks that `name` has taken and not answered, newest first.
-pub(super) async fn working_tasks(client: &Client, name: Name) -> anyhow::Result<Vec<Handoff>> {
-    let open = client.open_tasks(name).await?.into_iter();
-    let working = open.filter(|status| status.outcome() == Outcome::Working);
-    Ok(working.filter_map(|status| status.handoff).filter(|task| task.recipient == *name).collect())
+pub(super) async fn open_tasks(client: &Client, name: Name) -> anyhow::Result<OpenTasks> {
+    Ok(OpenTasks::of(&name, client.open_tasks(name).await?))
 }
 
 /// `app`, `app-2`, `app-3` and so on.

@@ -68,6 +68,7 @@ impl Rules {
         match event.kind {
             _ if event.may_be_late && is_of_past_turn => Step::default(),
             Kind::Compacted | Kind::BeforeTool | Kind::Alert | Kind::Unknown => Step::default(),
+            Kind::AsksUser | Kind::GoesOn => Step::default(),
             Kind::Start => {
                 (self.is_wake_pending, self.turn) = (false, None);
                 self.end_turn(State::Idle)
@@ -163,7 +164,12 @@ impl Rules {
     /// Whether mail that waits now may wake the agent. An arrival does so only once, unless the
     /// model has taken mail since.
     pub(super) fn may_wake(&self, arrivals: u64) -> bool {
-        self.is_wakeable() && !self.is_wake_pending && self.woken_at != Some(arrivals)
+        self.may_nudge() && self.woken_at != Some(arrivals)
+    }
+
+    /// Whether it may be woken for another reason than mail.
+    pub(super) fn may_nudge(&self) -> bool {
+        self.is_wakeable() && !self.is_wake_pending
     }
 
     pub(super) fn woke(&mut self, arrivals: u64) {
@@ -171,11 +177,12 @@ impl Rules {
     }
 
     pub(super) fn wake_failed(&mut self) {
+        self.wakes = self.wakes.saturating_sub(self.is_wake_pending.into());
         (self.is_wake_pending, self.woken_at) = (false, None);
     }
 
-    /// The session has another mailbox now, which counts its own arrivals.
-    pub(super) fn renamed(&mut self) {
+    /// Lets the mail that waits wake the agent once more.
+    pub(super) fn forget_last_wake(&mut self) {
         self.woken_at = None;
     }
 

@@ -33,7 +33,7 @@ use super::{
 };
 use crate::{
     hub::{self, Log},
-    runtimes::{self, Event, Kind, Waking},
+    runtimes::{self, Event, Kind, Turn, Waking},
     session::{
         self, Connection,
         files::{self, SavedSession},
@@ -43,8 +43,12 @@ use crate::{
     views::output,
 };
 
-/// How often a turn is checked for an end that fired no event.
+/// How often a turn is checked for a change that fired no event.
 const TURN_CHECK: Duration = Duration::from_secs(1);
+/// How long after a failure its runtime may write down the limit that caused it.
+const LIMIT_CHECK: Duration = Duration::from_secs(5);
+/// A later end than this is taken for a misreading.
+const LONGEST_LIMIT: Duration = Duration::from_secs(32 * 24 * 60 * 60);
 /// Connections are read in turn, so one that is stuck must not keep the others out.
 const READ_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -94,8 +98,7 @@ pub(crate) async fn run(settings: Settings, session: &str) -> anyhow::Result<()>
     server.feed(Input::Tick).await;
 
     while !server.keeper.has_ended(Instant::now()) {
-        let (deadline, is_in_turn) =
-            (server.keeper.next_deadline(), server.keeper.rules.is_in_turn());
+        let (deadline, is_watching) = (server.keeper.next_deadline(), server.is_watching());
         let input = tokio::select! {
             biased;
             never = &mut working => match never {},
@@ -110,12 +113,13 @@ pub(crate) async fn run(settings: Settings, session: &str) -> anyhow::Result<()>
             Some(report) = reports.recv() => Some(Input::Hub(report)),
             () = hang_up(&mut server.keeper.waiter) => Some(Input::WaiterLeft),
             Some(queued) = server.wake_ups.join_next() => match queued? {
-                Ok(status) => (!status.success()).then(|| Input::WakeFailed(status.to_string())),
+                Ok(status) if status.success() => Some(Input::WakeQueued),
+                Ok(status) => Some(Input::WakeFailed(status.to_string())),
                 Err(error) => Some(Input::WakeFailed(error.to_string())),
             },
             accepted = listener.accept() => server.read(Connection::new(accepted?.0)).await,
             () = sleep_until(deadline.unwrap_or_else(Instant::now).into()), if deadline.is_some() => Some(Input::Tick),
-            _ = turn_check.tick(), if is_in_turn => server.check_turn(),
+            _ = turn_check.tick(), if is_watching => server.check_limit().or_else(|| server.check_turn()),
         };
         server.feed(input.unwrap_or(Input::Tick)).await;
     }
@@ -166,6 +170,9 @@ impl<'a> Server<'a> {
         };
         let rules = Rules::new(session.is_one_shot, settings.max_wakes);
         let mut keeper = Keeper::new(config, rules, Instant::now());
+        if let Waking::Queue(_) = settings.runtime.waking() {
+            keeper.is_waking_broken = which::which(settings.runtime.name()).is_err();
+        }
         let inherited = settings.given_name.filter(|_| session.is_name_for_another);
         keeper.notes.for_person.extend(inherited.map(words::inherited_name));
         Ok(Self {
@@ -205,8 +212,11 @@ impl<'a> Server<'a> {
         };
         Some(match request {
             Request::Event { event, session_id, cwd, transcript } => {
-                self.transcript = transcript;
-                self.follow(event.kind, session_id, cwd).await;
+                // These may come from a subagent, with its own transcript and directory.
+                if !matches!(event.kind, Kind::AsksUser | Kind::GoesOn) {
+                    self.transcript = transcript;
+                    self.follow(event.kind, session_id, cwd).await;
+                }
                 self.event(Some(from), event)
             }
             Request::Wait => Input::Waiter(from),
@@ -252,11 +262,31 @@ impl<'a> Server<'a> {
         }
     }
 
+    fn is_watching(&self) -> bool {
+        let (Keeper { rules, stalls, .. }, now) = (&self.keeper, Instant::now());
+        let has_just_failed = stalls.failed_for(now).is_some_and(|time| time < LIMIT_CHECK);
+        rules.is_in_turn() || stalls.blocked_for(now).is_some() || has_just_failed
+    }
+
     fn check_turn(&self) -> Option<Input<Connection>> {
-        let quiet = self.keeper.rules.quiet(Instant::now()).filter(|&quiet| quiet >= TURN_CHECK)?;
-        let (process, transcript) = (self.session.process, self.transcript.as_deref());
-        let is_over = self.settings.runtime.has_gone_idle(process, transcript, quiet);
-        is_over.then(|| self.event(None, Kind::Halt.into()))
+        let now = Instant::now();
+        let blocked_for = self.keeper.stalls.blocked_for(now);
+        let turn = Turn {
+            process: self.session.process,
+            session_id: self.session.session_id.as_deref(),
+            transcript: self.transcript.as_deref(),
+            quiet: blocked_for.or(self.keeper.rules.quiet(now)).filter(|&it| it >= TURN_CHECK)?,
+            blocked_for,
+        };
+        Some(self.event(None, self.settings.runtime.unreported(&turn)?))
+    }
+
+    fn check_limit(&self) -> Option<Input<Connection>> {
+        self.keeper.stalls.failed_for(Instant::now())?;
+        let end = self.settings.runtime.end_of_limit(self.transcript.as_ref()?)?;
+        let left = end.duration_since(SystemTime::now()).ok().filter(|&it| it < LONGEST_LIMIT)?;
+        let time = humantime::format_rfc3339_seconds(end).to_string();
+        Some(Input::LimitEnds(Instant::now() + left, time))
     }
 
     /// Runs one step of the state machine, and those that its effects lead to. A connection that

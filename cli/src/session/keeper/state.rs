@@ -3,6 +3,7 @@
 //! `C` is a connection that waits for an answer. It is only held, and handed back in an [`Effect`].
 
 mod events;
+mod waking;
 
 use std::{
     collections::VecDeque,
@@ -17,6 +18,7 @@ use super::{
     mailbox::{Job, Mailbox, Report},
     naming::NameRequest,
     rules::Rules,
+    stalls::Stalls,
     words::Notes,
 };
 use crate::{
@@ -55,7 +57,10 @@ pub(super) enum Input<C> {
     Used(HandoffId),
     Waiter(C),
     WaiterLeft,
+    WakeQueued,
     WakeFailed(String),
+    /// The last turn failed at a usage limit, which ends then. The text is that time for people.
+    LimitEnds(Instant, String),
     Identify(C),
     Rename(C, Name),
     /// The session goes on with a conversation that had this name.
@@ -95,6 +100,7 @@ pub(super) struct Identity {
 pub(super) struct Keeper<C> {
     config: Config,
     pub(super) rules: Rules,
+    pub(super) stalls: Stalls,
     mailbox: Mailbox,
     pub(super) notes: Notes,
     effects: Vec<Effect<C>>,
@@ -111,6 +117,8 @@ pub(super) struct Keeper<C> {
     next_upkeep: Instant,
     /// Set while a wake-up that failed waits to be tried again.
     wake_retry: Option<Instant>,
+    /// The last wake-up failed, or the first is bound to.
+    pub(super) is_waking_broken: bool,
     /// Set once it is leaving.
     ends_at: Option<Instant>,
 }
@@ -123,6 +131,7 @@ impl<C> Keeper<C> {
         Self {
             config,
             rules,
+            stalls: Stalls::default(),
             mailbox,
             notes,
             effects,
@@ -136,6 +145,7 @@ impl<C> Keeper<C> {
             needs_reminder: false,
             next_upkeep: now,
             wake_retry,
+            is_waking_broken: false,
             ends_at,
         }
     }
@@ -157,9 +167,11 @@ impl<C> Keeper<C> {
                     .extend(self.waiter.replace(waiter).map(|old| Effect::EndWait(old, false)));
             }
             Input::WaiterLeft => self.waiter = None,
+            Input::WakeQueued => self.is_waking_broken = false,
+            Input::LimitEnds(end, time) => self.stalls.limit_ends(end, &time),
             Input::WakeFailed(cause) => {
                 self.rules.wake_failed();
-                self.wake_retry = Some(now + UPKEEP);
+                (self.wake_retry, self.is_waking_broken) = (Some(now + UPKEEP), true);
                 self.trouble(format!("xfer cannot wake this session: {cause}"));
             }
             Input::Identify(asker) => {
@@ -183,7 +195,7 @@ impl<C> Keeper<C> {
         }
         self.handle_events(now);
         self.identify(now);
-        self.wake_if_due(now);
+        self.attend(now);
         self.effects.extend(self.mailbox.orders.drain(..).map(Effect::Order));
         std::mem::take(&mut self.effects)
     }
@@ -194,7 +206,7 @@ impl<C> Keeper<C> {
         let identifying = self.identifying.iter().map(|(_, until)| *until);
         let event = self.progress.as_ref().and_then(Progress::deadline);
         let others =
-            [event, needs_upkeep.then_some(self.next_upkeep), self.wake_retry, self.ends_at];
+            [event, needs_upkeep.then_some(self.next_upkeep), self.next_attention(), self.ends_at];
         identifying.chain(others.into_iter().flatten()).min()
     }
 
@@ -269,6 +281,7 @@ impl<C> Keeper<C> {
             Report::Acked(ids) => self.mailbox.owed_acks.retain(|id| !ids.contains(id)),
             Report::LeaseLost(id) => self.mailbox.ready.retain(|mail| mail.id != id),
             Report::Reminder(text) => self.notes.for_model.push(text),
+            Report::Checked(check, tasks) => self.stalls.checked(check, tasks),
             Report::Trouble(text) => self.trouble(text),
             Report::Done => self.mailbox.unfinished_jobs -= 1,
         }
@@ -278,7 +291,10 @@ impl<C> Keeper<C> {
         if self.mailbox.name != Some(name) && self.ends_at.is_none() {
             self.config.names.former = Some(name);
             self.mailbox.set_name(Some(name));
-            self.rules.renamed();
+            // The new mailbox counts its own arrivals.
+            self.rules.forget_last_wake();
+            self.stalls.renamed();
+            self.notes.nudge = None;
             self.effects.push(Effect::Named(name));
         }
     }
@@ -325,36 +341,6 @@ impl<C> Keeper<C> {
         {
             let identity = Identity { name, has_no_name, takes_mail, is_subagent };
             self.effects.push(Effect::Identify(asker, identity));
-        }
-    }
-
-    /// Also tells the hub what the session is doing.
-    fn wake_if_due(&mut self, now: Instant) {
-        self.wake_retry.take_if(|at| *at <= now);
-        if self.ends_at.is_some() || self.progress.is_some() {
-            return;
-        }
-        let has_means = self.wake_retry.is_none()
-            && match self.config.waking {
-                Waking::Waiter => self.waiter.is_some(),
-                // Such a runtime starts a session only as it takes a prompt, which needs no help.
-                Waking::Queue(_) => self.rules.has_had_turn(),
-                Waking::Never => false,
-            };
-        self.mailbox.declare(self.rules.activity(has_means));
-        let Some(arrivals) = self.mailbox.counts.as_ref().map(|counts| counts.arrivals) else {
-            return;
-        };
-        if !has_means || !self.rules.may_wake(arrivals) {
-            return;
-        }
-        // The mail is fetched first, so that the turn finds it however slow the hub is.
-        if !self.mailbox.ready.is_empty() {
-            self.rules.woke(arrivals);
-            let waiter = self.waiter.take();
-            self.effects.push(waiter.map_or(Effect::QueueWakeUp, |it| Effect::EndWait(it, true)));
-        } else if self.mailbox.expects_mail() {
-            self.mailbox.fetch();
         }
     }
 }

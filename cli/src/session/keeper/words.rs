@@ -6,10 +6,12 @@ use xfer_proto::{
     v1::{Handoff, HeldMail, Kind, handoff::Origin},
 };
 
+use super::stalls::{Nudge, OpenTasks};
 use crate::views::people;
 
 /// With six envelopes, these keep an answer below the 10,000 characters that runtimes show.
 const LISTED_TASKS: usize = 8;
+const LISTED_OUT: usize = 2;
 const SUMMARY_CHARS: usize = 80;
 
 const SEPARATOR: &str = "\n\n---\n\n";
@@ -20,6 +22,8 @@ const OUT_OF_WAKES: &str =
 #[derive(Default)]
 pub(super) struct Notes {
     pub(super) for_model: Vec<String>,
+    /// Unlike the other notes, this is worth a turn. It goes stale when one ends.
+    pub(super) nudge: Option<String>,
     pub(super) for_person: Vec<String>,
     last_trouble: String,
     has_told_of_limit: bool,
@@ -73,7 +77,8 @@ impl Notes {
 
     pub(super) fn text_for_model(&self, mail: &[Mail]) -> Option<String> {
         let envelopes = mail.iter().map(|mail| &mail.envelope.text);
-        let texts: Vec<_> = self.for_model.iter().chain(envelopes).map(String::as_str).collect();
+        let notes = self.for_model.iter().chain(&self.nudge);
+        let texts: Vec<_> = notes.chain(envelopes).map(String::as_str).collect();
         (!texts.is_empty()).then(|| texts.join(SEPARATOR))
     }
 
@@ -106,18 +111,50 @@ pub(super) fn inherited_name(name: Name) -> String {
     )
 }
 
-/// None without tasks.
-pub(super) fn reminder(name: Name, tasks: &[Handoff]) -> Option<String> {
-    let line =
-        |task: &Handoff| format!("- `{}` from {}: {:?}", task.id, task.sender, summary(task));
-    let lines: Vec<_> = tasks.iter().take(LISTED_TASKS).map(line).collect();
-    (!tasks.is_empty()).then(|| {
-        format!(
+/// For a conversation that begins, or has been compacted. None without tasks.
+pub(super) fn reminder(name: Name, OpenTasks { owed, out, .. }: &OpenTasks) -> Option<String> {
+    let list = |tasks: &[Handoff], most, who: fn(&Handoff) -> String| {
+        let line = |task: &Handoff| format!("- `{}` {}: {:?}", task.id, who(task), summary(task));
+        tasks.iter().take(most).map(line).collect::<Vec<_>>().join("\n")
+    };
+    let mut parts = Vec::new();
+    if !owed.is_empty() {
+        parts.push(format!(
             "xfer: you are {name}, which took these tasks from other agents and has not answered \
              them ({} in all; xfer's `tasks` tool lists them). `read` gives each one's document. \
              Finish it and `reply`, or reply with `failed`.\n{}",
-            tasks.len(),
-            lines.join("\n")
+            owed.len(),
+            list(owed, LISTED_TASKS, |task| format!("from {}", task.sender))
+        ));
+    }
+    if !out.is_empty() {
+        let most = (LISTED_TASKS + LISTED_OUT).saturating_sub(owed.len()).max(LISTED_OUT);
+        parts.push(format!(
+            "xfer: you are {name}, which has sent these tasks and has no answer yet ({} in all; \
+             xfer's `tasks` tool says how they stand). Answers come by themselves.\n{}",
+            out.len(),
+            list(out, most, |task| format!("to {}", task.recipient))
+        ));
+    }
+    (!parts.is_empty()).then(|| parts.join("\n\n"))
+}
+
+/// None where there is no task to go on with.
+pub(super) fn nudge(nudge: &Nudge<'_>) -> Option<String> {
+    let (lead, tasks) = match nudge {
+        Nudge::Remind(tasks) => ("you are stopping, but have not answered", tasks.clone()),
+        Nudge::Retry(tasks) => {
+            ("an error cut your turn short, and you still owe", tasks.iter().collect())
+        }
+    };
+    let each = tasks.iter().take(LISTED_TASKS).map(|it| format!("`{}` from {}", it.id, it.sender));
+    let more = if tasks.len() > LISTED_TASKS { ", and more that `tasks` lists" } else { "" };
+    (!tasks.is_empty()).then(|| {
+        format!(
+            "xfer: {lead} {}{more}. Its sender sees nothing of this conversation. Finish the work and \
+             use xfer's `reply` tool, with `failed` if you cannot do it. If you wait for your user, \
+             just stop: its sender will be told.",
+            each.collect::<Vec<_>>().join(", ")
         )
     })
 }

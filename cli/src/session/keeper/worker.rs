@@ -8,12 +8,12 @@ use tokio::{sync::mpsc, time::Instant};
 use xfer_client::{Event, Inbox, Mail, Subscription};
 use xfer_proto::{
     Name,
-    v1::{Activity, Agent, ConsumerOptions, ReceiveRequest},
+    v1::{Agent, ConsumerOptions, ReceiveRequest, SessionStatus},
 };
 
 use super::{
     Settings,
-    mailbox::{Job, Report},
+    mailbox::{Doing, Job, Report},
     naming::{self, Claim, NameRequest},
     words,
 };
@@ -37,7 +37,7 @@ pub(super) struct Worker<'a> {
     own_dir: PathBuf,
     reports: mpsc::UnboundedSender<Report>,
     agent: Agent,
-    activity: Activity,
+    doing: Doing,
     /// The name that it first asked for, and the inbox of the last one that it got.
     named: Option<(Name, Inbox)>,
     /// Holds that name.
@@ -51,9 +51,8 @@ impl<'a> Worker<'a> {
         own_dir: PathBuf,
         reports: mpsc::UnboundedSender<Report>,
     ) -> Self {
-        let (agent, named, subscription) = Default::default();
-        let activity = Activity::IdleUntilPrompted;
-        Self { settings, instance_id, own_dir, reports, agent, activity, named, subscription }
+        let (agent, doing, named, subscription) = Default::default();
+        Self { settings, instance_id, own_dir, reports, agent, doing, named, subscription }
     }
 
     pub(super) async fn run(mut self, mut jobs: mpsc::UnboundedReceiver<Job>) -> Infallible {
@@ -108,8 +107,8 @@ impl<'a> Worker<'a> {
                 self.own_dir = dir;
                 self.describe().await;
             }
-            (Job::Declare(activity), _) => {
-                self.activity = activity;
+            (Job::Declare(doing), _) => {
+                self.doing = doing;
                 self.declare();
             }
             (Job::Fetch { is_expected }, _) => {
@@ -133,11 +132,15 @@ impl<'a> Worker<'a> {
                 drop(inbox.leave().await);
                 self.subscription = None;
             }
+            (Job::Check(check), Some((_, inbox))) => {
+                let tasks = naming::open_tasks(inbox.client(), inbox.name()).await?;
+                self.report(Report::Checked(check, tasks));
+            }
             (Job::Remind, Some((first, inbox))) => {
-                let tasks = naming::working_tasks(inbox.client(), inbox.name()).await?;
+                let tasks = naming::open_tasks(inbox.client(), inbox.name()).await?;
                 if let Some(reminder) = words::reminder(inbox.name(), &tasks) {
                     self.report(Report::Reminder(reminder));
-                    let ids = tasks.into_iter().map(|task| task.id).collect();
+                    let ids = tasks.owed.into_iter().map(|task| task.id).collect();
                     Siblings::note(&self.settings.home, first, inbox.name(), Some(ids))?;
                 }
             }
@@ -154,14 +157,22 @@ impl<'a> Worker<'a> {
     }
 
     fn declare(&self) {
-        self.subscription.iter().for_each(|held| held.declare(self.agent.clone(), self.activity));
+        if let Some(held) = &self.subscription {
+            held.declare(self.agent.clone(), self.doing.activity);
+            held.declare_session(self.session());
+        }
+    }
+
+    fn session(&self) -> SessionStatus {
+        let (runtime, Doing { stall, detail, .. }) = (self.settings.runtime.name(), &self.doing);
+        SessionStatus { runtime: runtime.into(), stall: (*stall).into(), detail: detail.clone() }
     }
 
     fn new_claim(&self) -> anyhow::Result<Claim<'_>> {
         let home = &self.settings.home;
         let client = hub::client(home)?.without_retries().with_timeout(CALL_TIMEOUT);
-        let (instance_id, agent, activity) = (&self.instance_id, &self.agent, self.activity);
-        Ok(Claim { home, client, instance_id, agent, activity })
+        let (instance_id, agent, activity) = (&self.instance_id, &self.agent, self.doing.activity);
+        Ok(Claim { home, client, instance_id, agent, activity, session: self.session() })
     }
 
     async fn claim(&mut self, request: NameRequest) -> anyhow::Result<Option<Name>> {

@@ -1,17 +1,20 @@
 //! A hub and the keepers' workers, in memory. A keeper is known by its number.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     time::{Duration, Instant},
 };
 
 use xfer_client::Mail;
 use xfer_proto::{
     HandoffId, Name,
-    v1::{Envelope, Handoff, Heartbeat, HeldMail},
+    v1::{Envelope, Handoff, HandoffStatus, Heartbeat, HeldMail, Outcome, StallCause},
 };
 
-use crate::session::keeper::mailbox::{Job, Report};
+use crate::session::keeper::{
+    mailbox::{Job, Report},
+    stalls::OpenTasks,
+};
 
 const LEASE: Duration = Duration::from_secs(30);
 pub(super) const NAMES: [&str; 5] = ["app", "app-2", "app-3", "app-4", "app-5"];
@@ -20,6 +23,9 @@ pub(super) struct Stored {
     pub(super) id: HandoffId,
     pub(super) to: Name,
     pub(super) is_acked: bool,
+    /// It is a task that has no answer yet.
+    pub(super) is_open: bool,
+    was_given: bool,
     lease: Option<(u32, Instant)>,
 }
 
@@ -32,12 +38,37 @@ pub(super) struct Hub {
     pub(super) mail: Vec<Stored>,
     /// How many handoffs from bob are held for each name.
     pub(super) held: HashMap<Name, u32>,
+    /// The names that have a task out.
+    pub(super) asking: HashSet<Name>,
+    /// What each keeper last declared.
+    pub(super) stalls: HashMap<u32, StallCause>,
 }
 
 impl Hub {
     pub(super) fn send(&mut self, to: Name) {
         let id = format!("m{}", self.mail.len()).parse().unwrap();
-        self.mail.push(Stored { id, to, is_acked: false, lease: None });
+        let is_open = self.mail.len().is_multiple_of(2);
+        self.mail.push(Stored { id, to, is_acked: false, is_open, was_given: false, lease: None });
+    }
+
+    /// The open tasks that `name` has been given.
+    pub(super) fn given(&self, name: Name) -> impl Iterator<Item = &Stored> {
+        self.mail.iter().filter(move |mail| mail.to == name && mail.is_open && mail.was_given)
+    }
+
+    fn open_tasks(&self, name: Name) -> OpenTasks {
+        let open = self.mail.iter().filter(|mail| mail.to == name && mail.is_open);
+        let open = open.map(|task| {
+            let (id, recipient) = (task.id.to_string(), name.to_string());
+            HandoffStatus {
+                handoff: Some(Handoff { id, recipient, ..Handoff::default() }),
+                outcome: if task.is_acked { Outcome::Working } else { Outcome::Waiting }.into(),
+                attempts: task.was_given.into(),
+                ..HandoffStatus::default()
+            }
+        });
+        let out = self.asking.contains(&name).then(HandoffStatus::default);
+        OpenTasks::of(&name, open.chain(out).collect())
     }
 
     fn available(&mut self, name: Name, now: Instant) -> impl Iterator<Item = &mut Stored> {
@@ -48,7 +79,7 @@ impl Hub {
     pub(super) fn lease(&mut self, keeper: u32, most: usize, now: Instant) -> Vec<HandoffId> {
         let Some(name) = self.name_held_by(keeper) else { return Vec::new() };
         let lease = |mail: &mut Stored| {
-            mail.lease = Some((keeper, now + LEASE));
+            (mail.lease, mail.was_given) = (Some((keeper, now + LEASE)), true);
             mail.id
         };
         self.available(name, now).take(most).map(lease).collect()
@@ -110,6 +141,8 @@ impl Hub {
                 ));
             }
             Job::Leave => self.disconnect(keeper),
+            // The subscription repeats it after an outage.
+            Job::Declare(doing) => drop(self.stalls.insert(keeper, doing.stall)),
             _ if self.is_down => return Some(Report::Trouble("The hub is down".into())),
             Job::Ack(ids) => {
                 self.mail.iter_mut().for_each(|mail| mail.is_acked |= ids.contains(&mail.id));
@@ -123,7 +156,13 @@ impl Hub {
                 let own = self.mail.iter_mut().filter(is_own).filter(|it| ids.contains(&it.id));
                 own.for_each(|mail| mail.lease = None);
             }
-            Job::Move(_) | Job::Declare(_) | Job::Remind => {}
+            Job::Check(check) => {
+                return Some(Report::Checked(
+                    check,
+                    self.open_tasks(*self.subscribed.get(&keeper)?),
+                ));
+            }
+            Job::Move(_) | Job::Remind => {}
         }
         None
     }

@@ -46,6 +46,17 @@ pub(super) struct Session {
     pub(super) wake_ups: u32,
     /// Its person has had a line since its keeper last heard that nothing was held.
     pub(super) knows_of_held: bool,
+    /// It waits for its user.
+    pub(super) is_blocked: bool,
+    /// Its model fails at every call.
+    pub(super) is_failing: bool,
+    /// How its last turn ended, if its keeper was told.
+    pub(super) last_end: Option<Event>,
+    /// The tasks that its keeper has reminded it of, under its present name.
+    pub(super) reminded: HashSet<HandoffId>,
+    pub(super) reminders: u32,
+    /// Those in the answer that its hook is about to print.
+    offered: Vec<HandoffId>,
 }
 
 /// What a step needs besides its session.
@@ -77,6 +88,7 @@ impl Session {
                         |text: &Option<String>| text.iter().any(|it| it.contains("bob"));
                     assert!(!names_bob(&answer.for_model), "the model is told of held mail");
                     self.knows_of_held |= names_bob(&answer.for_person);
+                    self.note_reminders(answer.for_model.as_deref().unwrap_or_default());
                     inputs.extend(self.take_answer(answer.for_model, world))
                 }
                 Effect::QueueWakeUp if world.fault(4) => {
@@ -85,6 +97,7 @@ impl Session {
                 Effect::QueueWakeUp | Effect::EndWait((), true) => {
                     (self.is_woken, self.woken_in_vain) = (true, world.hub.mail.len());
                     self.wake_ups += 1;
+                    inputs.extend(self.has_scripts.then_some(Input::WakeQueued));
                 }
                 Effect::Identify((), identity) if !identity.has_no_name => {
                     let held = world.hub.name_held_by(self.number);
@@ -108,15 +121,29 @@ impl Session {
                     }
                     self.jobs.push_back(job);
                 }
-                Effect::Named(name) => (self.saved_name, self.woken_in_vain) = (Some(name), 0),
+                Effect::Named(name) => {
+                    (self.saved_name, self.woken_in_vain) = (Some(name), 0);
+                    self.reminded.clear();
+                }
                 _ => {}
             }
         }
         inputs.into_iter().for_each(|input| self.feed(input, world));
     }
 
+    fn note_reminders(&mut self, text: &str) {
+        let line = text.lines().find(|line| line.contains("have not answered"));
+        let ids = line.iter().flat_map(|line| line.split('`')).filter(|word| word.starts_with('m'));
+        self.offered = ids.map(|id| id.parse().unwrap()).collect();
+        assert!(self.offered.iter().all(|id| !self.reminded.contains(id)), "reminded twice");
+    }
+
     fn take_answer(&mut self, text: Option<String>, world: &mut World) -> Option<Input<()>> {
         let is_printed = !world.fault(10);
+        if is_printed {
+            self.reminders += self.offered.len() as u32;
+            self.reminded.extend(self.offered.drain(..));
+        }
         // Such a runtime may be unable to read what its hook printed.
         let is_dropped = self.has_scripts && world.fault(10);
         let shown = text.as_ref().filter(|_| is_printed && !is_dropped);
@@ -135,7 +162,8 @@ impl Session {
 
     pub(super) fn kill_keeper(&mut self, world: &mut World) {
         world.hub.disconnect(self.number);
-        (self.keeper, self.jobs, self.reports) = Default::default();
+        (self.keeper, self.jobs, self.reports, self.last_end, self.reminded) = Default::default();
+        self.is_blocked = false;
         if let Some(kind) = self.hook {
             self.fire(kind, world);
         }
@@ -144,7 +172,8 @@ impl Session {
     fn event(&self, kind: Kind) -> Event {
         let may_be_late = self.has_scripts && kind == Kind::AfterTools;
         let is_proof = kind == Kind::Stop || (kind == Kind::AfterTools && !may_be_late);
-        Event { kind, turn: Some(self.turn.to_string()), is_proof, may_be_late }
+        let failure = (kind == Kind::Halt && self.is_failing).then(String::new);
+        Event { turn: Some(self.turn.to_string()), is_proof, may_be_late, failure, ..kind.into() }
     }
 
     fn fire(&mut self, kind: Kind, world: &mut World) {
@@ -168,6 +197,9 @@ impl Session {
         let unproven = self.keeper.iter().flat_map(|keeper| keeper.rules.unproven());
         let unseen = unproven.filter(|id| self.has_scripts && !self.seen.contains(id)).collect();
         self.hook = Some(kind);
+        if matches!(kind, Kind::Stop | Kind::Halt) {
+            self.last_end = Some(self.event(kind));
+        }
         self.feed(Input::Event { hook: Some(()), event: self.event(kind), unseen }, world);
         if !self.has_scripts && kind != Kind::AfterTools {
             self.feed(Input::Waiter(()), world);
@@ -185,7 +217,13 @@ impl Session {
         if self.hook.is_some() {
             return;
         }
-        if self.is_in_turn {
+        if self.is_blocked {
+            // Once the faults are over, its user has gone home.
+            if world.fault(5) {
+                self.is_blocked = false;
+                self.fire(Kind::GoesOn, world);
+            }
+        } else if self.is_in_turn {
             self.call_model(world);
         } else if self.keeper.as_ref().is_some_and(|keeper| keeper.rules.is_in_turn()) {
             // The keeper's own check finds that the turn is over.
@@ -203,7 +241,11 @@ impl Session {
     }
 
     fn call_model(&mut self, world: &mut World) {
-        if world.fault(8) {
+        if world.fault(15) {
+            self.is_blocked = true;
+            return self.fire(Kind::AsksUser, world);
+        }
+        if self.is_failing || world.fault(8) {
             self.is_in_turn = false;
             return self.fire(Kind::Halt, world);
         }
@@ -216,10 +258,19 @@ impl Session {
                 self.context.extend(taken.into_iter().filter(|_| !is_dropped));
             }
             (1, Some(id)) => self.feed(Input::Used(id), world),
+            (1 | 2, _) if world.rng.bool() => self.reply(world),
             (1 | 2, _) => {}
             _ => return self.fire(Kind::Stop, world),
         }
         self.fire(Kind::AfterTools, world);
+    }
+
+    fn reply(&self, world: &mut World) {
+        let name = world.hub.name_held_by(self.number);
+        let mut own = world.hub.mail.iter_mut().filter(|mail| Some(mail.to) == name);
+        if let Some(task) = own.find(|mail| mail.is_open && self.seen.contains(&mail.id)) {
+            (task.is_open, task.is_acked) = (false, true);
+        }
     }
 
     fn take_by_tool(&mut self, world: &mut World) -> Vec<HandoffId> {

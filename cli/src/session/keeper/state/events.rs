@@ -72,14 +72,22 @@ impl<C> Keeper<C> {
 
     fn begin(&mut self, hook: Option<C>, event: &Event, unseen: &[HandoffId], now: Instant) {
         let (kind, was_one_shot) = (event.kind, self.rules.is_one_shot());
+        let was_in_turn = self.rules.is_in_turn();
         let step = self.rules.on(event, unseen, now);
+        self.stalls.on(event, was_in_turn, self.rules.is_in_turn(), now);
+        if kind == Kind::Start || (was_in_turn && !self.rules.is_in_turn()) {
+            self.notes.nudge = None;
+        }
         self.mailbox.ack(step.ack);
         self.mailbox.release(step.release);
         self.needs_reminder |= was_one_shot != self.rules.is_one_shot()
             || matches!(kind, Kind::Start | Kind::Compacted);
 
         let shows_mail = step.shows_mail && self.wants_a_name();
-        let waits = if shows_mail { self.look_for_mail() } else { kind == Kind::Start };
+        let mut waits = if shows_mail { self.look_for_mail() } else { kind == Kind::Start };
+        if shows_mail && kind == Kind::Stop && !self.mailbox.is_cut_off {
+            waits |= self.check_tasks(now);
+        }
         let until = if waits { now + self.hub_timeout() } else { now };
         self.progress = Some(Progress::Looking { hook, kind, shows_mail, until });
     }
@@ -104,8 +112,12 @@ impl<C> Keeper<C> {
     }
 
     fn answer(&mut self, hook: Option<C>, kind: Kind, shows_mail: bool, now: Instant) {
+        if shows_mail && kind == Kind::Stop {
+            self.take_nudge(now);
+        }
         // Notes alone are no reason to keep an agent from stopping.
-        let tells_model = shows_mail && (kind != Kind::Stop || !self.mailbox.ready.is_empty());
+        let has_work = !self.mailbox.ready.is_empty() || self.notes.nudge.is_some();
+        let tells_model = shows_mail && (kind != Kind::Stop || has_work);
         let is_idle = !tells_model && matches!(kind, Kind::Stop | Kind::Halt | Kind::Pause);
         if self.ends_at.is_none() && (kind == Kind::End || (is_idle && self.config.ends_when_idle))
         {
@@ -141,6 +153,7 @@ impl<C> Keeper<C> {
         let ids: Vec<_> = mail.iter().map(|mail| mail.id).collect();
         if is_printed {
             self.notes.for_model.drain(..notes);
+            self.notes.nudge = None;
             self.rules.shown(&ids, kind, now);
             self.effects
                 .extend(mail.into_iter().map(|it| Effect::SentTo(it.envelope.edit_dir.into())));
