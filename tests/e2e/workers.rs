@@ -43,6 +43,14 @@ async fn a_member_at_its_usage_limit_pauses_and_fails_no_job() {
     let listed = listed.await;
     assert_has(&listed, stack.path("limited").to_str().unwrap());
     assert_has(&listed, "exit status: 75: Usage limit reached");
+    let status = eventually("it is in the status", async || {
+        Some(stack.xfer(&["status"]).run().ok()).filter(|said| said.contains("paused for another"))
+    });
+    let status = status.await;
+    for part in [", until 20", "limited/app\n", "Usage limit reached\n", "log: ~/run-logs/j0.log\n"]
+    {
+        assert_has(&status, part);
+    }
     let _healthy = member(&stack, "healthy", "echo Fixed");
     for job in jobs {
         until_outcome(&stack, &job, Outcome::Done).await;

@@ -29,7 +29,7 @@ pub(super) struct Args {
 
 pub(super) async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
     let client = context.client()?;
-    let mut overview = look(&client).await?;
+    let mut overview = look(context, &client).await?;
     if !args.watch {
         return print(context, &overview);
     }
@@ -46,13 +46,13 @@ pub(super) async fn run(context: &Context, args: Args) -> anyhow::Result<()> {
             () = tokio::time::sleep(WATCH_INTERVAL) => {}
             () = output::reader_gone() => return Ok(()),
         }
-        let next = look(&client).await?;
+        let next = look(context, &client).await?;
         has_changed = next != overview;
         overview = next;
     }
 }
 
-async fn look(client: &Client) -> anyhow::Result<Overview> {
+async fn look(context: &Context, client: &Client) -> anyhow::Result<Overview> {
     let mut overview = ops::overview::overview(client).await?;
     overview.keep_own();
     for agent in &mut overview.agents {
@@ -60,6 +60,9 @@ async fn look(client: &Client) -> anyhow::Result<Overview> {
         agent.last_seen_at.take_if(|_| agent.online);
         agent.held.retain(|_| Caller::current().is_person());
     }
+    let ids = overview.tasks.iter().map(|task| &task.handoff().id);
+    overview.logs =
+        ids.filter_map(|id| Some((id.clone(), ops::run_log::find(&context.home, id)?))).collect();
     Ok(overview)
 }
 

@@ -19,7 +19,7 @@ pub(crate) async fn overview(client: &Client) -> anyhow::Result<Overview> {
         Err(error) if error.code() == Some(Code::InvalidArgument) => bail!(OldHub),
         tasks => tasks?,
     };
-    let mut overview = Overview { agents: agents?, tasks, has_more: false };
+    let mut overview = Overview { agents: agents?, tasks, ..Overview::default() };
     overview.has_more = overview.tasks.len() == limits::PAGE_SIZE as usize;
     if overview.has_more {
         // A long queue must not hide the older tasks that someone has taken.

@@ -12,7 +12,7 @@ use prost_types::Timestamp;
 use xfer_proto::{
     HandoffId, Name, text,
     v1::{
-        Activity, AgentStatus, CancelHandoffResponse, Handoff, HandoffStatus, Kind, Outcome,
+        Activity, AgentStatus, CancelHandoffResponse, Handoff, HandoffStatus, Kind, Outcome, Pause,
         Receipt, ReplyEffect, StallCause, State, handoff::Origin,
     },
 };
@@ -107,15 +107,18 @@ pub(crate) fn agents(overview: &Overview, me: Option<Name>) -> Table {
     table
 }
 
+fn pause_length(pause: &Pause) -> String {
+    let until = pause.until.and_then(|until| SystemTime::try_from(until).ok());
+    let until = until.unwrap_or_else(SystemTime::now);
+    let left = text::age(until.duration_since(SystemTime::now()).unwrap_or_default());
+    format!("for another {left}, until {}", humantime::format_rfc3339_seconds(until))
+}
+
 /// A line for each listener of this name that gets no mail for now.
 pub(crate) fn pauses(status: &AgentStatus) -> impl Iterator<Item = String> {
     let name = status.agent.as_ref().map_or("", |agent| &agent.name);
     status.paused.iter().map(move |pause| {
-        let until = pause.until.and_then(|until| SystemTime::try_from(until).ok());
-        let until = until.unwrap_or_else(SystemTime::now);
-        let left = text::age(until.duration_since(SystemTime::now()).unwrap_or_default());
-        let when =
-            format!("for another {left}, until {}", humantime::format_rfc3339_seconds(until));
+        let when = pause_length(pause);
         match &*pause.cause {
             "" => format!("a listener of {name} is paused {when}"),
             cause => format!("{name} at {} is paused {when}: {cause}", pause.member),

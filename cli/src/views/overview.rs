@@ -2,7 +2,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use anstyle::Style;
@@ -30,6 +30,8 @@ pub(crate) struct Overview {
     pub(crate) tasks: Vec<HandoffStatus>,
     /// There are too many tasks to list them all.
     pub(crate) has_more: bool,
+    /// By task, the logs of those that a handler has run on this machine.
+    pub(crate) logs: HashMap<String, PathBuf>,
 }
 
 /// The most urgent comes first.
@@ -110,7 +112,9 @@ impl Overview {
         let mut lines = vec![Line::Row(headings.map(|it| (HEADING, it.to_owned())))];
         for (agent, tasks) in agents {
             let place = workspace(agent).map(|it| place(it, home, machines.len() > 1));
-            add_agent(&mut lines, agent, place.unwrap_or_default(), &tasks);
+            add_agent(&mut lines, agent, place.unwrap_or_default(), &tasks, |task| {
+                self.logs.get(task).map(|log| format!("log: {}", short_path(log, home)))
+            });
         }
         let mut text = lay_out(&lines)?;
         if self.tasks.iter().any(|task| task.stall.is_some()) {
@@ -123,7 +127,13 @@ impl Overview {
     }
 }
 
-fn add_agent(lines: &mut Vec<Line>, agent: &AgentStatus, place: String, tasks: &[&HandoffStatus]) {
+fn add_agent(
+    lines: &mut Vec<Line>,
+    agent: &AgentStatus,
+    place: String,
+    tasks: &[&HandoffStatus],
+    log_of: impl Fn(&str) -> Option<String>,
+) {
     let plain = |text: &str| (Style::new(), text.to_owned());
     let age = if agent.online { String::new() } else { brief_age(agent.last_seen_at) };
     lines.push(Line::Row([
@@ -135,7 +145,11 @@ fn add_agent(lines: &mut Vec<Line>, agent: &AgentStatus, place: String, tasks: &
     ]));
     lines
         .extend(agent.held.iter().map(|mail| Line::Note(BAD, format!("  {}", people::held(mail)))));
-    lines.extend(super::pauses(agent).map(|pause| Line::Note(BAD, format!("  {pause}"))));
+    for pause in &agent.paused {
+        lines.push(Line::Note(BAD, format!("  paused {}", super::pause_length(pause))));
+        let details = [&pause.member, &pause.cause].into_iter().filter(|text| !text.is_empty());
+        lines.extend(details.map(|text| Line::Note(Style::new(), format!("    {}", end_of(text)))));
+    }
     if let Some(session) = &agent.session
         && !session.detail.is_empty()
         && tasks.iter().all(|task| task.stall.is_none())
@@ -152,7 +166,7 @@ fn add_agent(lines: &mut Vec<Line>, agent: &AgentStatus, place: String, tasks: &
             plain(&handoff.summary),
         ]));
         let progress = state::progress(task).map(|text| format!("progress: {text}"));
-        let notes = [state::stall(task), state::running(task), progress];
+        let notes = [state::stall(task), state::running(task), progress, log_of(&handoff.id)];
         let notes = notes.into_iter().flatten();
         lines.extend(notes.map(|note| Line::Note(Style::new().dimmed(), format!("    {note}"))));
     }
@@ -161,9 +175,21 @@ fn add_agent(lines: &mut Vec<Line>, agent: &AgentStatus, place: String, tasks: &
     }
 }
 
+/// What fits an indented line. A path and a failure both say most at their end.
+fn end_of(text: &str) -> String {
+    match text.ceil_char_boundary(text.len().saturating_sub(COLUMNS - 5)) {
+        0 => text.to_owned(),
+        start => format!("…{}", &text[start..]),
+    }
+}
+
+fn short_path(path: &Path, home: Option<&Path>) -> String {
+    let below = home.and_then(|home| path.strip_prefix(home).ok());
+    below.map_or_else(|| path.display().to_string(), |below| format!("~/{}", below.display()))
+}
+
 fn place(workspace: &Workspace, home: Option<&Path>, with_machine: bool) -> String {
-    let below = home.and_then(|home| Path::new(&workspace.cwd).strip_prefix(home).ok());
-    let dir = below.map_or(workspace.cwd.clone(), |below| format!("~/{}", below.display()));
+    let dir = short_path(workspace.cwd.as_ref(), home);
     let machine = if with_machine { format!("{}:", workspace.machine) } else { String::new() };
     match &*workspace.branch {
         "" => format!("{machine}{dir}"),
@@ -230,8 +256,12 @@ mod tests {
             ..HandoffStatus::default()
         };
         let tasks = vec![task(&names[1], StallCause::Gone), task(&names[2], StallCause::Blocked)];
-        let overview =
-            Overview { agents: names.iter().map(agent).collect(), tasks, has_more: true };
+        let overview = Overview {
+            agents: names.iter().map(agent).collect(),
+            tasks,
+            has_more: true,
+            ..Overview::default()
+        };
         let text = overview.text(None).unwrap();
         assert!(!text.contains("\u{1b}[2J"));
         let text = anstream::adapter::strip_str(&text).to_string();
