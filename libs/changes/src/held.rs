@@ -141,7 +141,7 @@ impl Held {
         Ok(false)
     }
 
-    /// A commit with the work of all the rounds. Where two conflict, it has the newer one's alone.
+    /// A commit with the work of all the rounds. Where two conflict, it has the newer one's file.
     pub(crate) fn work(&self, git: &Git) -> Result<Option<String>> {
         let mut commits: Vec<_> = self.commits().collect();
         if commits.len() > 1 {
@@ -152,9 +152,13 @@ impl Held {
         let Some(mut work) = commits.pop().map(str::to_owned) else { return Ok(None) };
         for older in commits {
             let merge = git.merge(&work, older)?;
-            if merge.conflicts.is_empty() {
-                work = git.commit_tree(&merge.tree, [&*work, older], "Rounds")?;
+            let mut tree = merge.tree;
+            if !merge.conflicts.is_empty() {
+                let mut newer = git.diff(&tree, &work)?;
+                newer.retain(|change| merge.conflicts.contains(&change.path));
+                tree = git.edited(&tree, &newer, tempfile::tempdir()?.path())?;
             }
+            work = git.commit_tree(&tree, [&*work, older], "Rounds")?;
         }
         Ok(Some(work))
     }

@@ -204,3 +204,13 @@ fn a_commit_that_was_dropped_here_does_not_come_back() {
     assert_eq!(pair.laptop.git("rev-parse HEAD"), head);
     assert_eq!(pair.laptop.git("status --porcelain"), " M src/b");
 }
+
+#[test]
+fn work_of_two_rounds_that_crossed_and_conflicted_can_be_put_away_too() {
+    let pair = Pair::new();
+    let theirs = pair.laptop.write("src/b", "laptop").send("t1");
+    pair.dev.write("src/b", "dev").write("notes", "dev").send("r1");
+    theirs.merge(pair.dev.write("src/b", "laptop")).unwrap();
+    pair.dev.git("stash -u");
+    assert_says(pair.dev.pack().unwrap(), "as the last round had them: notes, src/b");
+}
