@@ -28,6 +28,7 @@ pub(super) async fn run(context: &Context, Args { subject, remove }: Args) -> an
     let (subject, handoffs) = accept::set(&client, &here, &word, remove).await?;
     let whose = match subject {
         Subject::Person(person) => format!("Mail from {person} to this machine's sessions"),
+        Subject::PastPerson(person) => format!("The mail that was held from {person}"),
         Subject::Thread(id) => format!("The thread of {id}"),
     };
     let (state, effect) =

@@ -4,13 +4,15 @@ use anyhow::{Context as _, bail};
 use xfer_client::{Client, Code, Consent};
 use xfer_proto::{
     HandoffId, Name,
-    v1::{AgentStatus, HandoffStatus, Workspace},
+    v1::{AgentStatus, HandoffStatus, State, Workspace},
 };
 
 use super::lookup;
 
 pub(crate) enum Subject {
     Person(Name),
+    /// The mail that is held from one who has no token any more.
+    PastPerson(Name),
     Thread(HandoffId),
 }
 
@@ -34,6 +36,18 @@ pub(crate) async fn set(
             Err(error) if error.code() == Some(Code::NotFound) => {}
             moved => return Ok((Subject::Person(person), moved?)),
         }
+        // Mail stays held after its token is revoked, or is made the owner's own.
+        let mut threads = held(client).await?;
+        threads.retain(|status| {
+            status.handoff().other_person && status.handoff().sent_by() == &*person
+        });
+        if !threads.is_empty() {
+            let mut moved = 0;
+            for status in threads {
+                moved += change(Consent::Thread(status.handoff().id.parse()?)).await?;
+            }
+            return Ok((Subject::PastPerson(person), moved));
+        }
     }
     let unknown = || {
         let who = if remove { "whom this machine accepts" } else { "on this hub" };
@@ -44,6 +58,9 @@ pub(crate) async fn set(
         status => status?,
     };
     let id = status.handoff().id.parse()?;
+    if !remove && matches!(status.state(), State::Rejected | State::Cancelled | State::Expired) {
+        bail!("{id} is {} already, so it cannot be let through", status.state().word());
+    }
     Ok((Subject::Thread(id), change(Consent::Thread(id)).await?))
 }
 

@@ -83,10 +83,12 @@ pub(crate) fn preface(handoff: &Handoff) -> Option<String> {
     let mut facts = vec![format!("Summary: {:?}", handoff.summary)];
     match &handoff.origin {
         Some(Origin::Web(web)) => facts.push(format!("URL: {:?}", web.url)),
-        Some(Origin::Agent(from)) => facts.push(format!(
-            "Their checkout, which is not yours to edit: {:?}, on the branch {:?}",
-            from.cwd, from.branch
-        )),
+        Some(Origin::Agent(from)) => {
+            facts.push(format!("Their checkout, which is not yours to edit: {:?}", from.cwd));
+            facts.extend(
+                (!from.branch.is_empty()).then(|| format!("Its branch: {:?}", from.branch)),
+            );
+        }
         _ => {}
     }
     facts.extend(handoff.attachments.iter().map(|file| format!("Attached: {:?}", file.name)));

@@ -28,7 +28,8 @@ pub(super) async fn accept(
             if machine.is_empty() {
                 return Err(Invalid::new("machine", "must be set, to accept a person").into());
             } else if sender == person {
-                return Err(Invalid::new("person", "is yourself, whose mail is never held").into());
+                let why = format!("you are {sender}, and your own mail is never held");
+                return Err(Status::invalid_argument(why));
             } else if !remove && !handlers.authority.knows(sender) {
                 return Err(Status::not_found(format!("no token on this hub is {sender}'s")));
             }

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use xfer_proto::{
     HandoffId, Name, limits,
-    v1::{Agent, State},
+    v1::{Agent, Kind, State},
 };
 
 use super::{
@@ -130,7 +130,10 @@ impl WorkingSet<'_> {
         });
         if keys.len() > window.handoffs {
             // A question that was acked must not hide the answer that came after it.
-            keys.sort_by_key(|&key| self.record(key).state.is_final());
+            keys.sort_by_key(|&key| {
+                let reply = self.record(key);
+                reply.state.is_final().then_some(reply.kind == Kind::Task)
+            });
             keys.truncate(window.handoffs);
         }
         keys.iter().for_each(|&key| self.expire_if_due(key));

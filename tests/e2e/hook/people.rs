@@ -89,6 +89,13 @@ async fn another_persons_task_is_held_until_it_is_accepted_and_both_sides_are_to
     assert_has(&bob.send("fourth-task"), "held");
     stack.xfer(&["ack", "fourth-task", "--reject", "Not now"]).run().ok();
     assert_has(&bob.xfer(&["wait", "fourth-task"]).run().fails(1), "Not now");
+    assert_has(&stack.xfer(&["accept", "fourth-task"]).run().fails(1), "is rejected already");
+
+    bob.send("fifth-task");
+    stack.xfer(&["token", "revoke", "bob"]).run().ok();
+    until("the token is gone", async || bob.xfer(&["agents"]).run().code == Some(1)).await;
+    assert_has(&stack.xfer(&["accept", "bob"]).run().ok(), "held from bob is now accepted");
+    assert_has(&stack.xfer(&["accept"]).run().ok(), "No mail is held.");
 }
 
 #[tokio::test]

@@ -207,6 +207,8 @@ async fn a_question_that_was_acked_does_not_hide_the_answer() {
     assert_eq!(next_reply().await, ["question"]);
     hub.ack(name("lead"), vec![Some(id("question"))], Ending::Ack, person("owner")).await.unwrap();
     assert_eq!(next_reply().await, ["answer"]);
+    hub.ack(name("lead"), vec![Some(id("answer"))], Ending::Ack, person("owner")).await.unwrap();
+    assert_eq!(next_reply().await, ["answer"]);
 }
 
 #[tokio::test]
