@@ -151,3 +151,16 @@ async fn a_worktree_that_somebody_else_made_is_neither_reset_nor_removed() {
     listener.terminate().ok();
     assert!(dev.0.join(".xfer-worktrees/app-xfer-t1/tried").exists());
 }
+
+#[tokio::test]
+async fn a_round_that_said_it_had_failed_adds_nothing_to_the_next() {
+    let stack = Stack::start().await;
+    let [laptop, dev] = two_machines(&stack).await;
+    let _member = member(&stack, &dev, &[]);
+    let failing = "touch bad; xfer reply t1 --failed -m No --id no";
+    on(&stack, &laptop, &["send", "dev", "--id", "t1", "-m", failing]);
+    until_outcome(&stack, "t1", Outcome::Failed).await;
+    on(&stack, &laptop, &["reply", "no", "--task", "--id", "t2", "-m", "touch good"]);
+    let id = answer(&stack, "t2").await.id;
+    assert_eq!(on(&stack, &laptop, &["apply", &id, "--here"]), "Merged 1 file: good\n");
+}

@@ -6,7 +6,7 @@ use xfer_changes::{Error, Worktree};
 use xfer_client::Mail;
 use xfer_proto::{
     HandoffId,
-    v1::{State, handoff::Origin},
+    v1::{Outcome, State, handoff::Origin},
 };
 
 use super::{
@@ -48,7 +48,10 @@ impl Handler {
             return Ok(());
         };
         let (task_id, is_open) = (task.handoff().id.parse()?, task.outcome().is_open());
-        self.with_worktree(&finished.thread, Worktree::clear_checkpoint).await;
+        // The edits of a run that said it had failed must not go out with a later round.
+        if task.outcome() != Outcome::Failed {
+            self.with_worktree(&finished.thread, Worktree::clear_checkpoint).await;
+        }
 
         if is_open && job::awaits_answer(self.client(), &task, &mail).await? {
             output::remark(&format!("{task_id} stays open until its question is answered"));

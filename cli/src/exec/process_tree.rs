@@ -49,7 +49,11 @@ pub(super) async fn end(root: u32, grace: Duration) -> io::Result<()> {
             waited => (waited >= grace).then_some(Signal::KILL),
         };
         if let Some(signal) = signal {
-            let reached = tree.members.iter().filter(|&&pid| send(pid, signal)).count();
+            // A shell that saw its child end first would go on to its next command.
+            let send_all = |signal| tree.members.iter().filter(|&&pid| send(pid, signal)).count();
+            send_all(Signal::STOP);
+            let reached = send_all(signal);
+            send_all(Signal::CONT);
             // The rest belong to another user.
             if reached == 0 && !is_first {
                 return Ok(());

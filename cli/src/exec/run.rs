@@ -187,8 +187,8 @@ fn not_started(error: &anyhow::Error, log: Option<&Path>) -> Failure {
         Some(xfer_changes::Error::MissingHistory { checkout, what, fetch, .. }) => Failure {
             blame: Blame::Job,
             how: format!(
-                "the worker's checkout {} lacks {what}. Run `{fetch}` on its machine, once that is \
-                 pushed; or send the task again with --with-changes",
+                "the worker's checkout {} lacks {what}. Run `{fetch}` on its machine. If that commit \
+                 is not pushed, push it first, or send the task again with --with-changes",
                 checkout.display()
             ),
         },

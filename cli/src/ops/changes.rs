@@ -177,8 +177,19 @@ async fn to_apply(client: &Client, id: HandoffId) -> anyhow::Result<Handoff> {
 }
 
 /// Words for one who answers without the edits that it made in the thread's worktree.
-pub(super) async fn left_behind(home: &Home, answer: &Handoff) -> anyhow::Result<Option<String>> {
+pub(super) async fn left_behind(
+    home: &Home,
+    client: &Client,
+    answer: &Handoff,
+) -> anyhow::Result<Option<String>> {
     let Some(worktree) = worktrees(home).find(thread_id(answer), &[])? else { return Ok(None) };
+    // Whoever began the thread is answering a question, and the edits there are its worker's.
+    if visible(client, thread_id(answer))
+        .await?
+        .is_some_and(|first| first.handoff().sender == answer.sender)
+    {
+        return Ok(None);
+    }
     let root = worktree.root.clone();
     let files = spawn_blocking(move || worktree.unsent_files()).await??;
     Ok((!files.is_empty()).then(|| {

@@ -78,7 +78,7 @@ pub(crate) async fn send(actor: &Actor, client: &Client, draft: Draft) -> anyhow
         Some(packed) => Some(spawn_blocking(move || record(&packed)).await?),
         // The answer has gone, so a worktree that cannot be read is no failure of it.
         None if receipt.effect() == ReplyEffect::Done => {
-            changes::left_behind(&actor.home, &handoff)
+            changes::left_behind(&actor.home, client, &handoff)
                 .await
                 .unwrap_or_else(|error| Some(format!("Cannot look for unsent edits: {error:#}")))
         }
