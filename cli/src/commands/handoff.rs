@@ -96,7 +96,7 @@ pub(super) async fn retry(context: &Context, args: RetryArgs) -> anyhow::Result<
     let retry = Retry { id, to: args.to, force: args.force, option: "--force" };
     let sent = ops::retry::retry(&context.actor().await?, retry).await?;
     let headline = views::sent(&sent.id, &sent.handoff.recipient, sent.receipt);
-    let words = format!("{headline}\n{}", views::retried(&sent.handoff));
+    let words = format!("{headline}\n{}", views::retried(&sent.handoff, sent.receipt));
     context.report(&TransferResponse::accepted(sent.id.to_string(), sent.receipt), &words)
 }
 

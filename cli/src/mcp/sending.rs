@@ -77,7 +77,7 @@ pub(super) async fn retry(actor: &Actor, params: params::Retry) -> Texts {
         ops::retry::retry(actor, Retry { id, to, force: params.force, option: "`force`" }).await?;
     Ok(vec![
         views::sent(&sent.id, &sent.handoff.recipient, sent.receipt),
-        views::retried(&sent.handoff),
+        views::retried(&sent.handoff, sent.receipt),
     ])
 }
 

@@ -52,7 +52,7 @@ fn check(
         (Outcome::Unspecified, _) => bail!("{id} is no task"),
         (Outcome::Failed, _) => Ok(()),
         (ended @ (Outcome::Done | Outcome::Cancelled), _) => {
-            bail!("{id} is {}; only a failed or stalled task is sent again", ended.word())
+            bail!("{id} is {}, so there is nothing to retry; send a new task", ended.word())
         }
         _ if *force => Ok(()),
         (_, Some(StallCause::Blocked)) => bail!(

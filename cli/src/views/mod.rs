@@ -65,9 +65,17 @@ pub(crate) fn reply_effect(reply: &Handoff, receipt: Receipt, as_task: &str) -> 
 }
 
 /// What a retry did, after [`sent`] has said where it went.
-pub(crate) fn retried(new: &Handoff) -> String {
+pub(crate) fn retried(new: &Handoff, receipt: Receipt) -> String {
     let files = if new.attachments.is_empty() { "" } else { " and its files" };
-    format!("It replaces {}, with the same text{files}, in the same thread.", new.retry_of)
+    let mut words =
+        format!("It replaces {}, with the same text{files}, in the same thread.", new.retry_of);
+    if !receipt.recipient_online {
+        words += &format!(
+            " {} is offline, so nobody is on it, and no notice will say so.",
+            new.recipient
+        );
+    }
+    words
 }
 
 pub(crate) fn progress_set(task: &str) -> String {

@@ -118,7 +118,7 @@ impl Overview {
         }
         let mut text = lay_out(&lines)?;
         if self.tasks.iter().any(|task| task.stall.is_some()) {
-            text += "\n`xfer retry ID --to NAME` gives a stalled task to another agent.\n";
+            text += "\n`xfer retry ID --to NAME` gives a stalled task to another agent; a blocked one needs --force.\n";
         }
         if self.has_more {
             text += "\nThere are more open tasks than these. `xfer tasks --as NAME` lists one agent's.\n";

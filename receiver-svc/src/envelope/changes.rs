@@ -26,7 +26,14 @@ pub(super) fn describe(
         let dir = place.dir.insert(reading.directory_in(checkout, sender));
         append!(*text, " They are applied in {}. {}", Code(dir), edit_there(reading));
     } else if are_in_place(reading, sender) {
-        text.push_str(" They are in the sender's directory already, so there is nothing to apply.");
+        if reading.handoff.retry_of.is_empty() {
+            text.push_str(
+                " They are in the sender's directory already, so there is nothing to apply.",
+            );
+        } else {
+            text.push_str(" They were in the sender's directory when this was first sent. If they have gone, ");
+            merge_here(text, &reading.handoff.id, Some(sender));
+        }
         place = Place { dir: Some(sender.cwd.clone()), is_apart: false };
     } else {
         how_to_apply(text, reading, sender);

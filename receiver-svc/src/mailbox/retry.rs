@@ -37,7 +37,7 @@ impl WorkingSet<'_> {
             _ if task.reply_to != incoming.route.reply_to => "has another `reply_to`".to_owned(),
             _ => return Ok(()),
         };
-        let message = format!("`retry_of` names `{}`, which {fault}", task.id);
+        let message = format!("`{}` cannot be retried, since it {fault}", task.id);
         Err(Error::refused(RefusalReason::Invalid, message))
     }
 

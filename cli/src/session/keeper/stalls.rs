@@ -45,6 +45,13 @@ impl OpenTasks {
         }
         tasks
     }
+
+    /// Whether it has a task out. One whose worker waits for its answer to a question is its own
+    /// to move on, or both would wait for ever.
+    fn waits_for_others(&self) -> bool {
+        let is_asked_about = |task: &Handoff| self.owed.iter().any(|it| it.reply_to == task.id);
+        !self.out.is_empty() && !self.out.iter().any(is_asked_about)
+    }
 }
 
 /// How the last turn ended.
@@ -195,7 +202,7 @@ impl Stalls {
             Ending::Failed(failure) => {
                 failure.retry_at.take_if(|at| *at <= now).map(|_| Nudge::Retry(&tasks.owed))
             }
-            Ending::Stopped if tasks.out.is_empty() && !self.has_background_work => {
+            Ending::Stopped if !tasks.waits_for_others() && !self.has_background_work => {
                 let mut new: Vec<_> = tasks.owed.iter().collect();
                 new.retain(|task| self.reminded.insert(task.id.clone()));
                 (!new.is_empty()).then_some(Nudge::Remind(new))
@@ -225,7 +232,8 @@ impl Stalls {
 
     /// The stall, if any, and what more there is to say of it.
     pub(super) fn stall(&self, is_in_turn: bool) -> (StallCause, &str) {
-        let is_left_undone = self.tasks.as_ref().map(|it| it.was_given_any && it.out.is_empty());
+        let is_left_undone =
+            self.tasks.as_ref().map(|it| it.was_given_any && !it.waits_for_others());
         match &self.ending {
             _ if self.blocked_since.is_some() => (StallCause::Blocked, ""),
             _ if is_in_turn => (StallCause::Unspecified, ""),

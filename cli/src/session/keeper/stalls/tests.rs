@@ -41,6 +41,19 @@ fn only_a_stop_with_nothing_to_wait_for_brings_a_reminder_and_only_one() {
 }
 
 #[test]
+fn a_lead_that_leaves_a_workers_question_unanswered_is_reminded_and_then_stalled() {
+    let (mut stalls, now, mut question) = (Stalls::default(), Instant::now(), task("ann", "bob"));
+    let asked = question.handoff.as_mut().unwrap();
+    (asked.id, asked.reply_to) = ("q1".into(), "t1".into());
+    let open = [task("bob", "ann"), question];
+    for is_reminded in [true, false] {
+        turn(&mut stalls, Kind::Stop.into(), &open, now);
+        assert_eq!(stalls.take_nudge(now).is_some(), is_reminded);
+    }
+    assert_eq!(stalls.stall(false).0, StallCause::Stopped);
+}
+
+#[test]
 fn a_model_that_keeps_failing_is_tried_at_growing_intervals() {
     let (mut stalls, now) = (Stalls::default(), Instant::now());
     let mut pause = |end| {
