@@ -87,6 +87,12 @@ async fn attempt(api: &Api, rpc: &str) -> Result<bool, Status> {
             let request = ReleaseLeasesRequest { agent, instance_id, ..Default::default() };
             mailboxes.release_leases(request).await.map(|_| true)?
         }
+        "PutOff" => {
+            let [agent, instance_id, id, reason] =
+                ["bob", "poller", "with-file", "Away"].map(Into::into);
+            let request = PutOffRequest { agent, instance_id, id, reason, ..Default::default() };
+            mailboxes.put_off(request).await.map(|_| true)?
+        }
         _ => panic!("{rpc} is in the contract but not in this test"),
     })
 }
@@ -110,6 +116,7 @@ async fn no_rpc_gives_anything_to_a_missing_wrong_revoked_or_foreign_token() {
         ("Accept", Got::Failed(Code::NotFound)),
         ("ExtendLeases", denied),
         ("ReleaseLeases", denied),
+        ("PutOff", denied),
         ("Receive", denied),
         ("Subscribe", denied),
         ("Ack", denied),
