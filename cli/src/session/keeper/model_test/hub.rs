@@ -67,7 +67,9 @@ impl Hub {
                 ..HandoffStatus::default()
             }
         });
-        let out = self.asking.contains(&name).then(HandoffStatus::default);
+        let handoff = Some(Handoff { id: "question".into(), ..Handoff::default() });
+        let question = HandoffStatus { handoff, ..HandoffStatus::default() };
+        let out = self.asking.contains(&name).then_some(question);
         OpenTasks::of(&name, open.chain(out).collect())
     }
 
