@@ -22,6 +22,7 @@ pub(crate) struct Shelves(Vec<Shelf>);
 
 enum Shelf {
     Stash {
+        id: String,
         commit: String,
         has_untracked: bool,
         subject: String,
@@ -39,7 +40,8 @@ enum Shelf {
 impl Shelf {
     fn id(&self) -> &str {
         match self {
-            Self::Stash { commit, .. } | Self::Branch { commit } => commit,
+            Self::Stash { id, .. } => id,
+            Self::Branch { commit } => commit,
             Self::Reset { when } => when,
         }
     }
@@ -52,18 +54,21 @@ impl Shelves {
             return Ok(Self(shelves));
         }
         let log = ["log", "--walk-reflogs", "--no-show-signature", "--date=unix"];
-        let stashes = ["--format=%H%x09%P%x09%gs", "--ignore-missing", "refs/stash", "--"];
-        for line in git.line(&[&log[..], &stashes].concat())?.lines() {
-            if let [commit, parents, subject] = line.splitn(3, '\t').collect::<Vec<_>>()[..] {
-                let (commit, subject) = (commit.into(), subject.into());
-                let has_untracked = parents.split(' ').count() > 2;
-                shelves.push(Shelf::Stash { commit, has_untracked, subject });
-            }
-        }
         let moves = git.line(&[&log[..], &["--format=%gd %gs", REFLOG_ENTRIES, "--"]].concat())?;
         let moves = || moves.lines().filter_map(|line| line.split_once(' '));
-        let reset = moves().find(|(_, what)| what.starts_with("reset: "));
-        shelves.extend(reset.map(|(when, _)| Shelf::Reset { when: when.into() }));
+        let resets = || moves().filter(|(_, what)| what.starts_with("reset: ")).map(|(at, _)| at);
+        shelves.extend(resets().next().map(|when| Shelf::Reset { when: when.into() }));
+        let stashes = ["--format=%H%x09%ct%x09%P%x09%gs", "--ignore-missing", "refs/stash", "--"];
+        for line in git.line(&[&log[..], &stashes].concat())?.lines() {
+            if let [commit, time, parents, subject] = line.splitn(4, '\t').collect::<Vec<_>>()[..] {
+                // The same stash twice in a second is one commit. The resets tell the two apart.
+                let times = resets().filter(|at| at.contains(time)).count();
+                let (id, commit, subject) =
+                    (format!("{commit}/{times}"), commit.into(), subject.into());
+                let has_untracked = parents.split(' ').count() > 2;
+                shelves.push(Shelf::Stash { id, commit, has_untracked, subject });
+            }
+        }
         let left = moves().filter_map(|(_, what)| what.strip_prefix("checkout: moving from "));
         let left: HashSet<_> = left.filter_map(|names| names.split(' ').next()).collect();
         if !left.is_empty() {
@@ -96,7 +101,7 @@ impl Shelves {
         let mut changes = Vec::new();
         for shelf in self.since(held) {
             match shelf {
-                Shelf::Stash { commit, has_untracked, subject }
+                Shelf::Stash { commit, has_untracked, subject, .. }
                     if marks.iter().any(|mark| subject.contains(mark)) =>
                 {
                     changes.extend(git.diff(&format!("{commit}^"), commit)?);
@@ -171,14 +176,35 @@ impl<'a> Missing<'a> {
     pub(crate) fn shelved(&self, on: &Shelves, held: &Held, now: &Status) -> Result<Vec<&Change>> {
         let mut changes: Vec<_> = self.changes.iter().collect();
         changes.retain(|change| self.drift.contains_key(&*change.path));
-        if !changes.is_empty() {
-            let shelved = on.changes_since(held, self.git, now)?;
-            // A shelf that begins from another version was made after the work was committed.
-            let starts: HashSet<_> =
-                shelved.iter().map(|c| (&c.path, c.old.as_ref().map(|old| &old.object))).collect();
-            changes.retain(|c| starts.contains(&(&c.path, c.old.as_ref().map(|old| &old.object))));
+        if changes.is_empty() {
+            return Ok(changes);
+        }
+        let mut shelved = HashMap::<_, Vec<_>>::new();
+        for change in on.changes_since(held, self.git, now)? {
+            shelved.entry(change.path).or_default().push(change.old);
+        }
+        changes.retain(|change| shelved.contains_key(&change.path));
+        // A shelf that begins from another version was made after a commit to that file. Where the
+        // work conflicts with that version, the commit replaced it, and the shelf does not have it.
+        let committed = changes
+            .iter()
+            .filter(|c| !shelved[&c.path].contains(&c.old))
+            .map(|c| Change { new: shelved[&c.path][0].clone(), ..(*c).clone() });
+        let committed: Vec<_> = committed.collect();
+        if !committed.is_empty() {
+            let scratch = tempfile::tempdir()?;
+            let fork = self.without(&self.changes.iter().collect::<Vec<_>>(), scratch.path())?;
+            let start = self.git.edited(&fork, &committed, scratch.path())?;
+            let merge = self.git.merge_trees(&fork, &start, &self.git.tree_of(Some(self.work))?)?;
+            changes.retain(|change| !merge.conflicts.contains(&change.path));
         }
         Ok(changes)
+    }
+
+    /// The work's tree, with `changes` undone.
+    fn without(&self, changes: &[&Change], scratch: &Path) -> Result<String> {
+        let undone: Vec<_> = changes.iter().map(|change| change.reversed()).collect();
+        self.git.edited(self.work, &undone, scratch)
     }
 
     /// Makes `changes` again, beside whatever has been edited since.
@@ -186,8 +212,7 @@ impl<'a> Missing<'a> {
         if changes.is_empty() {
             return Ok(Restored { tree: self.files.into(), paths: Vec::new() });
         }
-        let undone: Vec<_> = changes.iter().map(|change| change.reversed()).collect();
-        let without = self.git.edited(self.work, &undone, scratch)?;
+        let without = self.without(changes, scratch)?;
         let merge =
             self.git.merge_trees(&without, self.files, &self.git.tree_of(Some(self.work))?)?;
         if !merge.conflicts.is_empty() {

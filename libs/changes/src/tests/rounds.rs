@@ -214,3 +214,28 @@ fn work_of_two_rounds_that_crossed_and_conflicted_can_be_put_away_too() {
     pair.dev.git("stash -u");
     assert_says(pair.dev.pack().unwrap(), "as the last round had them: notes, src/b");
 }
+
+#[test]
+fn work_is_put_away_beside_a_commit_to_its_file_but_not_under_one() {
+    for (line, carried) in
+        [('9', "1\ntwo\n3\n4\n5\n6\n7\n8\nown\n10\n"), ('2', "1\nown\n3\n4\n5\n6\n7\n8\n9\n10\n")]
+    {
+        let pair = begun();
+        let own = TEN_LINES.replace(line, "own");
+        pair.dev.write("src/a", &own).git("commit -q -m Own src/a");
+        pair.dev.write("src/a", &own.replace('2', "two").replace('5', "private")).git("stash");
+        pair.hand_back(&pair.dev).unwrap();
+        assert_eq!(pair.laptop.read("src/a"), carried);
+    }
+}
+
+#[test]
+fn the_same_stash_a_second_time_is_put_away_too() {
+    let pair = begun();
+    let second = pair.laptop.send("t2");
+    for _ in 0..2 {
+        second.merge(&pair.dev).unwrap();
+        pair.dev.git("stash");
+    }
+    assert!(pair.hand_back(&pair.dev).unwrap().files.is_empty());
+}
