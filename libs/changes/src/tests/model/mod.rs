@@ -48,7 +48,8 @@ impl World {
             origin.git(&format!("clone -q --template= . ../{name}"));
             let repo = Repo(origin.0.with_file_name(name));
             repo.write("ignored.env", name);
-            let (files, committed, knows) = (first.clone(), first.clone(), Knowledge::new(THREADS));
+            let (files, committed, knows) =
+                (first.clone(), first.clone(), Knowledge::new(name, THREADS));
             let (places, last_merge) = Default::default();
             let mut user = User { repo, name, knows, files, committed, places, last_merge };
             user.look(false, false);

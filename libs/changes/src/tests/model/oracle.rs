@@ -13,6 +13,8 @@ type Edits = BTreeSet<usize>;
 pub(super) struct View {
     /// The edits that it has sent or merged in the thread. Each handoff counts as one too.
     seen: Edits,
+    /// Who first brought each of those that were not made here.
+    brought_by: BTreeMap<usize, &'static str>,
     /// For each slot, the edits that its value stands on. None for the first value of all.
     edits: [Edits; SLOTS],
     /// The values that go with `edits`. None until its first exchange.
@@ -29,6 +31,7 @@ pub(super) struct View {
 
 #[derive(Default)]
 pub(super) struct Knowledge {
+    name: &'static str,
     pub(super) threads: BTreeMap<usize, View>,
     /// Every value that each slot has had here.
     had: BTreeSet<(usize, Option<String>)>,
@@ -39,6 +42,7 @@ pub(super) struct Knowledge {
 /// A checkout's side of one exchange.
 #[derive(Clone)]
 pub(super) struct Side {
+    name: &'static str,
     view: View,
     pub(super) values: Values,
     had: BTreeSet<(usize, Option<String>)>,
@@ -52,8 +56,12 @@ pub(super) struct Expected {
 }
 
 impl Knowledge {
-    pub(super) fn new(threads: usize) -> Self {
-        Self { threads: (0..threads).map(|id| (id, View::default())).collect(), ..Self::default() }
+    pub(super) fn new(name: &'static str, threads: usize) -> Self {
+        Self {
+            name,
+            threads: (0..threads).map(|id| (id, View::default())).collect(),
+            ..Self::default()
+        }
     }
 
     pub(super) fn note_values(
@@ -92,7 +100,7 @@ impl Knowledge {
         }
         *edits += 1;
         view.seen.insert(*edits);
-        Side { view, values: now.clone(), had: self.had.clone() }
+        Side { name: self.name, view, values: now.clone(), had: self.had.clone() }
     }
 
     /// `carried` is what the handoff has. What is put away here is still so.
@@ -120,6 +128,7 @@ impl Knowledge {
                 view.changed.insert(slot);
             }
         }
+        view.brought_by.extend(theirs.view.seen.difference(&view.seen).map(|&e| (e, theirs.name)));
         view.seen.extend(&theirs.view.seen);
         view.values = Some(values);
         if !is_repeat {
@@ -162,7 +171,16 @@ impl Side {
             match (is_news(self, theirs), is_news(theirs, self)) {
                 _ if mine == other => vec![mine.clone()],
                 (_, false) => vec![mine.clone()],
-                (false, true) => vec![other.clone()],
+                (false, true) => {
+                    // The two share no round with an edit that came by a third. A change to it
+                    // may look like a rival, and taking it back like no change.
+                    let mut by =
+                        self.view.edits[slot].iter().filter_map(|e| self.view.brought_by.get(e));
+                    let is_secondhand = by.any(|name| *name != theirs.name);
+                    may_conflict |= is_secondhand;
+                    let may_stay = is_secondhand && self.had.contains(&(slot, other.clone()));
+                    [other].into_iter().chain(may_stay.then_some(mine)).cloned().collect()
+                }
                 (true, true) => {
                     may_conflict = true;
                     // A value may give way only to a checkout that has had it.
